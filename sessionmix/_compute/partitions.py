@@ -1,0 +1,94 @@
+"""The partition protocol: map a function over fixed parts of the data, and sum in order.
+
+A fit written against :class:`Partitions` runs unchanged on threads and on a Dask cluster. The
+functions it passes must be importable and pure, because a cluster may run them again after
+losing a worker.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from sessionmix._compute.threads import effective_threads, thread_map
+
+
+class Partitions(ABC):
+    """Values that stay where they are, one per part of the data.
+
+    Each method calls ``function(part, *args)`` once per part. An argument that is itself a
+    ``Partitions`` is replaced by its matching part.
+    """
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def alongside(self, values: Sequence[Any]) -> "Partitions":
+        """Place one of ``values`` beside each part."""
+
+    @abstractmethod
+    def map(self, function: Callable[..., Any], *args: Any) -> "Partitions":
+        """Leave each result beside its part."""
+
+    @abstractmethod
+    def gather(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """Bring the results to the caller, in order."""
+
+    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Add the results up in order; see :func:`sum_in_order`."""
+        return sum_in_order(self.gather(function, *args))
+
+    def concatenate(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Join results that have one row per session."""
+        results = self.gather(function, *args)
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+
+class LocalPartitions(Partitions):
+    """Parts held in this process."""
+
+    def __init__(self, parts: Sequence[Any], n_threads: int | None = None) -> None:
+        self.parts = parts
+        self.n_threads = n_threads
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def alongside(self, values: Sequence[Any]) -> "LocalPartitions":
+        return LocalPartitions(values, self.n_threads)
+
+    def map(self, function: Callable[..., Any], *args: Any) -> "LocalPartitions":
+        return self.alongside(self.gather(function, *args))
+
+    def gather(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        def run(index: int) -> Any:
+            own = (arg.parts[index] if isinstance(arg, LocalPartitions) else arg for arg in args)
+            return function(self.parts[index], *own)
+
+        # With few parts the threads serve better inside each one.
+        is_worth_threads = len(self) > 1 and len(self) >= 4 * effective_threads(self.n_threads)
+        return thread_map(run, range(len(self)), self.n_threads if is_worth_threads else 1)
+
+
+def sum_in_order(terms: Iterable[Any]) -> Any:
+    """Add numbers, arrays or (named) tuples of them from left to right, changing none."""
+    return reduce(_add, terms)
+
+
+def _add(left: Any, right: Any) -> Any:
+    if not isinstance(left, tuple):
+        return left + right
+    return getattr(type(left), "_make", tuple)(map(_add, left, right))
+
+
+def balanced_ranges(offsets: np.ndarray, n_ranges: int) -> list[tuple[int, int]]:
+    """Cut the rows of a ragged array into at most ``n_ranges`` runs with about equal entries."""
+    n_rows = len(offsets) - 1
+    if n_ranges <= 1 or n_rows == 0:
+        return [(0, n_rows)]
+    targets = np.linspace(offsets[0], offsets[-1], n_ranges + 1)[1:-1].astype(offsets.dtype)
+    return list(pairwise(sorted({0, *np.searchsorted(offsets, targets).tolist(), n_rows})))

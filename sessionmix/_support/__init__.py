@@ -1,0 +1,1 @@
+"""What every estimator needs: argument checks, optional extras and progress reports."""

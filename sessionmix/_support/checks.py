@@ -1,0 +1,89 @@
+"""Argument checks whose errors name the argument, the value and the fix."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def check_integer(name: str, value: Any, minimum: int = 1, maximum: float = math.inf) -> int:
+    """Return ``value`` if it is an integer within the bounds. Booleans are not integers."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name}={value!r} is not an integer. Pass {_span(minimum, maximum)}.")
+    if not minimum <= int(value) <= maximum:
+        raise ValueError(f"{name}={value!r} is out of range. Pass {_span(minimum, maximum)}.")
+    return int(value)
+
+
+def check_number(
+    name: str, value: Any, minimum: float = 0, maximum: float = math.inf, *, strict: bool = False
+) -> float:
+    """Return ``value`` if it is a finite number within the bounds (inside them if ``strict``)."""
+    span = _span(minimum, maximum, strict)
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name}={value!r} is not a number. Pass {span}.")
+    number = float(value)
+    is_inside = minimum < number < maximum if strict else minimum <= number <= maximum
+    if not (is_inside and math.isfinite(number)):
+        raise ValueError(f"{name}={value!r} is out of range. Pass {span}.")
+    return number
+
+
+def _span(minimum: float, maximum: float, strict: bool = False) -> str:
+    if maximum == math.inf:
+        return f"more than {minimum}" if strict else f"{minimum} or more"
+    return f"more than {minimum} and less than {maximum}" if strict else f"{minimum} to {maximum}"
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    """Return ``value`` if it is one of ``choices``."""
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name}={value!r} is not known. Pass one of {listed}.")
+    return value
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Return ``value`` if it is True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name}={value!r} is not a boolean. Pass True or False.")
+    return bool(value)
+
+
+def check_threads(n_threads: Any) -> int | None:
+    """Return ``n_threads`` if it is None or a positive integer."""
+    return None if n_threads is None else check_integer("n_threads", n_threads)
+
+
+def check_sample_weight(sample_weight: Any, n_samples: int) -> np.ndarray | None:
+    """Return one finite, non-negative float per sample, or None where there are no weights."""
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_samples, weights)
+    if weights.shape != (n_samples,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but there are {n_samples} sessions. "
+            "Pass one weight for each."
+        )
+    bad = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
+    if bad.size:
+        raise ValueError(
+            f"sample_weight[{bad[0]}] is {weights[bad[0]]}. Weights must be finite and not "
+            "negative."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
+    return weights
+
+
+def check_generator(random_state: Any) -> np.random.Generator:
+    """Turn a ``random_state`` into a generator. None leaves NumPy's global state alone."""
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31 - 1, size=4))
+    if random_state is not None and not isinstance(random_state, np.random.Generator):
+        check_integer("random_state", random_state, minimum=0)
+    return np.random.default_rng(random_state)

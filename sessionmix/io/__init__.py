@@ -1,0 +1,1 @@
+"""Readers and writers: access logs, sequence files, sites and saved models."""

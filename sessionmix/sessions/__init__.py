@@ -1,0 +1,1 @@
+"""Sessions: the container, the ways to build one, and its partitions."""

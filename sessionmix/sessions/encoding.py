@@ -1,0 +1,231 @@
+"""Turn sequences of page labels, in any container, into integer codes and offsets."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
+from itertools import chain, count
+from numbers import Integral, Real
+from os import PathLike
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+_NOT_SESSIONS = (str, bytes, bytearray, Mapping, Set)
+
+
+class Encoded(NamedTuple):
+    """Session ``i`` is ``states[codes[offsets[i]:offsets[i + 1]]]``."""
+
+    codes: np.ndarray
+    offsets: np.ndarray
+    states: np.ndarray
+
+
+def encode(sequences: Any) -> Encoded:
+    """Encode nested sequences, a list column or a 2-D array. The states come out sorted."""
+    if isinstance(sequences, str | bytes | PathLike):
+        raise TypeError(
+            f"Expected sessions, got the string or path {str(sequences)[:80]!r}. Read a file "
+            "with read_sequences or read_log."
+        )
+    if sparse.issparse(sequences):
+        raise TypeError("Expected sessions, got a sparse matrix, which has no order of pages.")
+    if nw.dependencies.is_into_dataframe(sequences):
+        return _encode_frame(nw.from_native(sequences, eager_only=True))
+    if _is_arrow_array(sequences):
+        sequences = nw.dependencies.get_pyarrow().chunked_array([sequences])
+    if nw.dependencies.is_into_series(sequences):
+        return _encode_column(nw.from_native(sequences, series_only=True))
+    if hasattr(sequences, "__array__"):
+        array = np.asarray(sequences)
+        return _encode_rows(array) if array.ndim == 2 else _encode_nested(array.tolist())
+    return _encode_nested(sequences)
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    """Return where each row of a ragged array starts, then where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def factorize(labels: Iterable[Any], n_labels: int) -> tuple[np.ndarray, list[Any]]:
+    """Return a code per label, and the distinct labels that the codes refer to."""
+    if isinstance(labels, np.ndarray):
+        if labels.dtype.kind in "iu" and n_labels:
+            return _factorize_integers(labels)
+        labels = labels.tolist()
+    code_of: defaultdict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(code_of.__getitem__, labels), np.int32, n_labels)
+    return codes, list(code_of)
+
+
+def _factorize_integers(labels: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    if labels.min() < 0 or labels.max() > 4 * len(labels):
+        distinct, codes = np.unique(labels, return_inverse=True)
+        return codes.astype(np.int32), distinct.tolist()
+    is_used = np.zeros(int(labels.max()) + 1, dtype=bool)
+    is_used[labels] = True
+    return (np.cumsum(is_used, dtype=np.int32) - 1)[labels], np.flatnonzero(is_used).tolist()
+
+
+def as_states(labels: Sequence[Any]) -> np.ndarray:
+    """Return page labels as an array of Python strings, or of 64-bit integers."""
+    if all(isinstance(label, str) for label in labels):
+        return np.array(list(map(str.__str__, labels)), dtype=object)
+    for label in labels:
+        if not _is_label(label):
+            raise TypeError(f"The page {label!r} is not a string or an integer.")
+    text = next((label for label in labels if isinstance(label, str)), None)
+    if text is not None:
+        number = next(label for label in labels if not isinstance(label, str))
+        raise TypeError(
+            f"Pages mix strings ({text!r}) and integers ({number!r}). Convert them to one kind."
+        )
+    try:
+        return np.array(list(map(int, labels)), dtype=np.int64)
+    except OverflowError:
+        raise ValueError("A page number does not fit in 64 bits. Pass pages as strings.") from None
+
+
+def with_sorted_states(codes: np.ndarray, offsets: np.ndarray, labels: Sequence[Any]) -> Encoded:
+    """Check the distinct ``labels`` that ``codes`` refer to, and renumber them in sorted order."""
+    for code, label in enumerate(labels):
+        if not _is_label(label):
+            session = np.searchsorted(offsets, np.argmax(codes == code), side="right") - 1
+            raise _page_error(int(session), label)
+    states = as_states(labels)
+    order = np.array(sorted(range(len(states)), key=states.tolist().__getitem__), dtype=np.intp)
+    rank = np.empty(len(states), dtype=np.int32)
+    rank[order] = np.arange(len(states))
+    return Encoded(rank.take(codes), offsets, states[order])
+
+
+def _is_label(label: Any) -> bool:
+    # Whole floats count: a column of integers turns into them as soon as it passes through CSV.
+    return isinstance(label, str | Integral) or (
+        isinstance(label, Real) and float(label).is_integer()
+    )
+
+
+def _is_null(value: Any) -> bool:
+    pandas = nw.dependencies.get_pandas()
+    if value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT)):
+        return True
+    return isinstance(value, Real) and value != value
+
+
+def _page_error(session: int, label: Any) -> Exception:
+    if _is_null(label):
+        return ValueError(f"Session {session} has a null page (None or NaN). Drop or name it.")
+    kind = ValueError if isinstance(label, float | complex) else TypeError
+    return kind(
+        f"Session {session} has the page {label!r:.80}, but each page in this argument must be "
+        "a string or a whole number."
+    )
+
+
+def _is_arrow_array(value: Any) -> bool:
+    pyarrow = nw.dependencies.get_pyarrow()
+    return pyarrow is not None and isinstance(value, pyarrow.Array)
+
+
+def _encode_frame(frame: nw.DataFrame[Any]) -> Encoded:
+    if len(frame.columns) == 1:
+        return _encode_column(frame.get_column(frame.columns[0]))
+    raise TypeError(
+        f"Expected sessions, got a table with the columns {frame.columns[:8]}. Pass its list "
+        "column, or sessionize(table) if a row is an event, or table.to_numpy() if a row is a "
+        "session."
+    )
+
+
+def _encode_column(column: nw.Series[Any]) -> Encoded:
+    if column.dtype != nw.List or column.null_count():
+        return _encode_nested(column.to_list())
+    if column.implementation.is_pandas_like():
+        column = nw.from_native(
+            nw.dependencies.get_pyarrow().chunked_array(column.to_arrow()), series_only=True
+        )
+    lengths = column.list.len().to_numpy()
+    if not lengths.all():
+        return _encode_nested(column.to_list())
+    native = column.to_native()
+    if column.implementation.is_polars():
+        pages = nw.from_native(native.explode(), series_only=True)
+    else:
+        import pyarrow.compute
+
+        pages = nw.from_native(pyarrow.compute.list_flatten(native), series_only=True)
+    codes, labels = factorize_column(pages)
+    return with_sorted_states(codes, offsets_of(lengths), labels)
+
+
+def factorize_column(column: nw.Series[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Like :func:`factorize`, with the column's own library doing the hashing."""
+    if column.null_count() or column.dtype.is_nested():
+        return factorize(column.to_list(), len(column))
+    if column.dtype.is_integer():
+        return factorize(column.to_numpy(), len(column))
+    native = column.to_native()
+    if column.implementation.is_pandas_like():
+        codes, labels = native.factorize()
+        return codes.astype(np.int32), labels.tolist()
+    if column.implementation.is_pyarrow():
+        encoded = native.cast(getattr(native.type, "value_type", native.type))
+        encoded = encoded.dictionary_encode().combine_chunks()
+        return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+    if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return factorize(column.to_list(), len(column))
+    distinct = native.unique().cast(str)
+    codes = native.cast(nw.dependencies.get_polars().Enum(distinct)).to_physical()
+    return codes.to_numpy().astype(np.int32), distinct.to_list()
+
+
+def _encode_rows(array: np.ndarray) -> Encoded:
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported: a page is a string or an integer.")
+    if array.dtype.kind == "O":
+        return _encode_nested(array.tolist())
+    if len(array) and not array.shape[1]:
+        raise ValueError(
+            f"Session 0 is empty: X has 0 feature(s) (shape={array.shape}) while a minimum of 1 "
+            "is required."
+        )
+    codes, labels = factorize(array.ravel(), array.size)
+    return with_sorted_states(codes, np.arange(len(array) + 1) * array.shape[1], labels)
+
+
+def _encode_nested(sequences: Any) -> Encoded:
+    if isinstance(sequences, _NOT_SESSIONS) or not isinstance(sequences, Iterable):
+        raise TypeError(f"Expected a list of sessions, got {type(sequences).__name__}.")
+    rows = sequences if isinstance(sequences, list | tuple) else list(sequences)
+    kinds = set(map(type, rows))
+    if not kinds <= {list, tuple}:
+        rows = [_as_list(index, row) for index, row in enumerate(rows)]
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    if not lengths.all():
+        raise ValueError(f"Session {lengths.argmin()} is empty. A session has at least one page.")
+    offsets = offsets_of(lengths)
+    try:
+        codes, labels = factorize(chain.from_iterable(rows), offsets[-1])
+    except TypeError:  # a page that cannot be hashed
+        pages = ((index, page) for index, row in enumerate(rows) for page in row)
+        raise _page_error(*next(pair for pair in pages if not _is_label(pair[1]))) from None
+    return with_sorted_states(codes, offsets, labels)
+
+
+def _as_list(index: int, session: Any) -> Sequence[Any]:
+    if isinstance(session, np.ndarray) and session.ndim == 1:
+        return session.tolist()
+    if isinstance(session, list | tuple):
+        return session
+    if _is_null(session):
+        raise ValueError(f"Session {index} is null. Drop it, or give it at least one page.")
+    if isinstance(session, _NOT_SESSIONS) or not isinstance(session, Iterable):
+        raise ValueError(
+            f"Session {index} is the {type(session).__name__} {session!r:.80}, not a sequence of "
+            "pages. Reshape your data into a list of lists, such as [['home', 'cart']]."
+        )
+    return list(session)
