@@ -1,0 +1,133 @@
+"""Find what sets each cluster apart: pages, transitions and typical sessions."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sessionmix.report.counts import ClusterCounts, Tally
+
+_MIN_LIFT = 1.2
+_CANDIDATES_PER_CLUSTER = 200
+
+
+class PageShare(NamedTuple):
+    """A page, and its share of a cluster's entries, exits or views."""
+
+    page: Any
+    share: float
+
+
+class PageLift(NamedTuple):
+    """A page, its share of a cluster's views, and that share over its share of all views."""
+
+    page: Any
+    share: float
+    lift: float
+
+
+class TransitionLift(NamedTuple):
+    """A move between pages, its share of a cluster's moves, and that over its share of all."""
+
+    source: Any
+    target: Any
+    share: float
+    lift: float
+
+
+def commonest_pages(counts: ClusterCounts, tally: Tally, n_top: int) -> list[list[PageShare]]:
+    """Return each cluster's commonest pages in ``tally``."""
+    states, shares = counts.sessions.states, tally.shares()
+    return [
+        list(map(PageShare, states[tally.items[rows]].tolist(), shares[rows].tolist()))
+        for rows in tally.best_rows(shares, n_top, counts.n_clusters)
+    ]
+
+
+def distinctive_pages(counts: ClusterCounts, n_top: int) -> list[list[PageLift]]:
+    """Return the pages that each cluster views more than the others do."""
+    states = counts.sessions.states
+    return [
+        list(map(PageLift, states[items].tolist(), shares, lifts))
+        for items, shares, lifts in _distinctive(counts.pages, n_top, counts.n_clusters)
+    ]
+
+
+def distinctive_transitions(counts: ClusterCounts, n_top: int) -> list[list[TransitionLift]]:
+    """Return the moves that each cluster makes more than the others do."""
+    states = counts.sessions.states
+    return [
+        list(map(TransitionLift, *(states[end].tolist() for end in counts.ends_of(items)), *rest))
+        for items, *rest in _distinctive(counts.transitions, n_top, counts.n_clusters)
+    ]
+
+
+def _distinctive(tally: Tally, n_top: int, n_clusters: int) -> list[tuple[Any, Any, Any]]:
+    """Rank by ``(count - standard error) * log(lift)``.
+
+    Lift alone puts a page viewed once on top. This wants a page to be both common and
+    over-represented, and gives nothing to one that a single session accounts for.
+    """
+    shares, lifts = tally.shares(), tally.lifts()
+    scores = (tally.counts - np.sqrt(tally.squares)) * np.log(lifts) * (lifts >= _min_lift(tally))
+    return [
+        (tally.items[rows], shares[rows].tolist(), lifts[rows].tolist())
+        for rows in tally.best_rows(scores, n_top, n_clusters)
+    ]
+
+
+def _min_lift(tally: Tally) -> np.ndarray:
+    """The lift at which an item is ``_MIN_LIFT`` times as common here as in the other clusters.
+
+    A cluster with 90% of the views can never reach a lift of 1.2 over all of them.
+    """
+    weight = np.bincount(tally.clusters, tally.counts)[tally.clusters] / tally.counts.sum()
+    return np.where(weight < 1, _MIN_LIFT / (1 + (_MIN_LIFT - 1) * weight), np.inf)
+
+
+def typical_sessions(counts: ClusterCounts, n_typical: int) -> list[list[int]]:
+    """Return, per cluster, sessions of ordinary length whose steps are most its own.
+
+    A step scores ``log(share * lift)`` and a session the mean of its steps. Each path is listed
+    once, and paths over a new set of pages come first.
+    """
+    candidates = [_of_ordinary_length(counts.lengths, members) for members in counts.members]
+    chosen = np.concatenate(candidates)
+    sample, width = counts.sessions[chosen], counts.n_pages + 1
+    targets = np.insert(sample.codes, sample.offsets[1:], counts.n_pages).astype(np.int64)
+    clusters = np.repeat(counts.cluster_of[chosen].astype(np.int64), sample.lengths + 1)
+    steps = counts.steps
+    rows = np.searchsorted(
+        steps.clusters * width**2 + steps.items,
+        (clusters * width + np.roll(targets, 1)) * width + targets,
+    )
+    step_scores = np.log((steps.shares() * steps.lifts())[rows])
+    starts = sample.offsets[:-1] + np.arange(len(sample))
+    scores = np.add.reduceat(step_scores, starts) / (sample.lengths + 1)
+    bounds = np.cumsum([len(group) for group in candidates[:-1]], dtype=int)
+    return [
+        _varied(counts, group[np.argsort(-score, kind="stable")].tolist(), n_typical)
+        for group, score in zip(candidates, np.split(scores, bounds), strict=True)
+    ]
+
+
+def _of_ordinary_length(lengths: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Thin ``members`` evenly, and keep the middle half by length (all, if they are few)."""
+    members = members[:: max(1, len(members) // (2 * _CANDIDATES_PER_CLUSTER))]
+    if len(members) < 8:
+        return members
+    own = lengths[members]
+    low, high = np.sort(own)[[len(own) // 4, 3 * len(own) // 4]]
+    return members[(own >= low) & (own <= high)]
+
+
+def _varied(counts: ClusterCounts, ranked: list[int], n_wanted: int) -> list[int]:
+    codes, offsets = counts.sessions.codes, counts.sessions.offsets
+    by_pages: dict[frozenset[int], int] = {}
+    by_path: dict[tuple[int, ...], int] = {}
+    for session in ranked:
+        path = tuple(codes[offsets[session] : offsets[session + 1]].tolist())
+        by_pages.setdefault(frozenset(path), session)
+        by_path.setdefault(path, session)
+        if len(by_pages) == n_wanted:
+            break
+    return list(dict.fromkeys([*by_pages.values(), *by_path.values()]))[:n_wanted]

@@ -1,0 +1,102 @@
+"""Make page names and numbers fit to read."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import accumulate
+from typing import Any
+from urllib.parse import unquote
+
+_UNPRINTABLE = {"Cc", "Cs", "Cn", "Zl", "Zp"}
+_DIRECTION_CONTROLS = set("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+_LONGEST_TEXT = 400
+
+
+def printable(text: str) -> str:
+    """Replace what would break a line, an XML file or the reading order of the text around."""
+    if text.isprintable():
+        return text
+    return "".join(
+        "\ufffd" if unicodedata.category(c) in _UNPRINTABLE or c in _DIRECTION_CONTROLS else c
+        for c in text
+    )
+
+
+def page_text(page: Any) -> str:
+    """Return a page label as people read it, with percent escapes decoded."""
+    text = str(page)
+    with suppress(UnicodeDecodeError):
+        text = unquote(text, errors="strict")
+    if text == "/":
+        return "/ (home)"
+    return printable(text) if text.strip() else "(blank)"
+
+
+def text_width(text: str) -> int:
+    """Return the width in Latin letters, of which a Chinese character takes two."""
+    return len(text) if text.isascii() else sum(map(_character_width, text))
+
+
+def _character_width(character: str) -> int:
+    if unicodedata.combining(character):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+
+
+def _start_of(text: str, width: int) -> str:
+    return text[: sum(used <= width for used in accumulate(map(_character_width, text)))]
+
+
+def shorten(text: str, width: int, head_share: float = 0.35) -> str:
+    """Drop the middle of a long text. Most of the room goes to its end, where URLs differ."""
+    if len(text) <= _LONGEST_TEXT and text_width(text) <= width:
+        return text
+    head = _start_of(text[: 2 * width], round(head_share * (width - 1)))
+    tail = _start_of(text[: -2 * width : -1], width - 1 - text_width(head))[::-1]
+    return f"{head.rstrip()}…{tail.lstrip()}"
+
+
+def short_pages(pages: Iterable[Any], width: int) -> list[str]:
+    """Shorten page labels, keeping different pages different."""
+    texts = list(map(page_text, pages))
+    short = [shorten(text, width) for text in texts]
+    repeats = Counter(short)
+    return numbered_repeats(
+        [
+            shorten(text, width, head_share=0.8) if repeats[brief] > 1 else brief
+            for text, brief in zip(texts, short, strict=True)
+        ]
+    )
+
+
+def numbered_repeats(texts: Sequence[str]) -> list[str]:
+    """Make texts distinct by numbering each repeat."""
+    taken, seen, distinct = set(texts), Counter[str](), []
+    for text in texts:
+        seen[text] += 1
+        candidate = text
+        while seen[text] > 1 and (candidate := f"{text} ({seen[text]})") in taken:
+            seen[text] += 1
+        taken.add(candidate)
+        distinct.append(candidate)
+    return distinct
+
+
+def percent(share: float) -> str:
+    """Write a share so that a little never reads as none, nor nearly all as all."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    if 0.995 <= share < 1:
+        return ">99%"
+    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
+
+
+def number(value: float) -> str:
+    """Write a number at three significant digits, or in full from 100 up."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def counted(count: float, noun: str) -> str:
+    """Write ``1 page`` or ``1,200 pages``."""
+    return f"{number(count)} {noun}{'' if count == 1 else 's'}"
