@@ -1,0 +1,66 @@
+"""Recover a site's links from the referrers in its log."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from sessionmix.io.logs import lazy_polars as pl
+from sessionmix.io.logs.cleaning import site_names
+from sessionmix.io.urls import normalize_url
+
+
+def followed_links(
+    requests: pl.DataFrame,
+    pages: pl.Series,
+    keep_parameters: Collection[str],
+    hosts: Collection[str] | None,
+) -> pl.DataFrame:
+    """Return the distinct source and target of the links between ``pages`` that were followed.
+
+    ``pages`` has one entry for each request that was not dropped.
+    """
+    views = requests.filter(pl.col("dropped").is_null()).select("referrer", "host", target=pages)
+    steps = views.unique().cast(pl.String)
+    referrers = steps["referrer"].drop_nulls().unique()
+    paths = [normalize_url(referrer, keep_parameters) for referrer in referrers]
+    sources = pl.DataFrame(
+        {
+            "referrer": referrers,
+            "site": _sites(referrers),
+            "path": pl.Series(paths, dtype=pl.String),
+        }
+    )
+    known = steps["target"].unique().implode()
+
+    if hosts is not None:
+        own = site_names(pl.Series(list(hosts), dtype=pl.String))
+    else:
+        own = site_names(steps.filter(pl.col("target").str.starts_with("/"))["host"])
+        if not sources["site"].is_in(own.implode()).any():
+            own = _likeliest_site(sources.filter(pl.col("path").is_in(known)), requests)
+    site, path = pl.col("site"), pl.col("path")
+    source = pl.when(site.is_in(own.unique().implode())).then(path).otherwise(site + path)
+    links = steps.join(sources, on="referrer").select(source.alias("source"), "target")
+    is_link = pl.col("source").is_in(known) & (pl.col("source") != pl.col("target"))
+    return links.filter(is_link).unique()
+
+
+def _sites(referrers: pl.Series) -> pl.Series:
+    return site_names(referrers.str.extract(r"(?i)^https?://([^/?#]+)"))
+
+
+def _likeliest_site(sources: pl.DataFrame, requests: pl.DataFrame) -> pl.Series:
+    """Return the host whose referrers name the most of our pages, if any host is credible.
+
+    A search engine's referrer is its home page, which looks like ours. So a host must name some
+    other page as well, or be the referrer of our assets.
+    """
+    embedding = _sites(requests.filter(pl.col("dropped") == "asset")["referrer"].unique())
+    scores = (
+        sources.drop_nulls()
+        .group_by("site")
+        .agg(n_pages=pl.col("path").filter(pl.col("path") != "/").n_unique())
+    )
+    scores = scores.with_columns(embeds=pl.col("site").is_in(embedding.unique().implode()))
+    credible = scores.filter((pl.col("n_pages") > 0) | pl.col("embeds").fill_null(False))
+    return credible.sort("n_pages", "embeds", "site", descending=True)["site"].head(1)
