@@ -18,7 +18,7 @@ from sessionmix._support.checks import check_flag, check_integer
 from sessionmix.io.sequence_layout import COMMENT, Layout, find_layout, looks_like_header
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.encoding import factorize, offsets_of, with_sorted_states
-from sessionmix.sessions.hashing import decode_spans, number_spans
+from sessionmix.sessions.hashing import Spans, factorize_spans
 
 MAX_LINE_CHARACTERS = 2**24
 _BLOCK_CHARACTERS = 2**19
@@ -161,8 +161,7 @@ def _split(block: str, sep: str) -> _Lines:
     data = np.frombuffer(block.encode(), dtype=np.uint8)
     starts, ends, lengths = np.empty((3, len(data)), dtype=np.int64)
     n_pages, n_lines = _find_pages(data, ord(sep), starts, ends, lengths)
-    codes, firsts = number_spans(data, starts[:n_pages], ends[:n_pages])
-    labels = decode_spans(data, starts[firsts], ends[firsts])
+    codes, labels = factorize_spans(Spans(data, starts[:n_pages], ends[:n_pages]))
     return _Lines(codes, lengths[:n_lines].copy(), labels)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.encoding import offsets_of
+from sessionmix.sessions.factorizing import renumber
+from sessionmix.sessions.ragged import offsets_of
 
 
 def as_sessions(X: Any) -> Sessions:
@@ -42,3 +43,18 @@ def join_sessions(pieces: Sequence[Sessions]) -> Sessions:
             for name in first.metadata
         },
     )
+
+
+def count_views(sessions: Sessions) -> np.ndarray:
+    """Return the number of views of each of the sessions' states."""
+    counts = np.zeros(len(sessions.states), dtype=np.int64)
+    step = max(2**16, 8 * len(counts))  # bincount first widens all that it is given
+    for start in range(0, len(sessions.codes), step):
+        counts += np.bincount(sessions.codes[start : start + step], minlength=len(counts))
+    return counts
+
+
+def relabel(sessions: Sessions, new_codes: np.ndarray, states: np.ndarray) -> Sessions:
+    """Return the sessions with their state ``i`` replaced by ``states[new_codes[i]]``."""
+    codes = renumber(sessions.codes, new_codes.astype(np.int32, copy=False))
+    return sessions._replace(codes=codes, states=states)

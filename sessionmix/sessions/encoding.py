@@ -1,8 +1,7 @@
 """Turn sequences of page labels, in any container, into integer codes and offsets."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
-from itertools import chain, count
+from itertools import chain
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, NamedTuple
@@ -10,6 +9,15 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
+
+from sessionmix.sessions.factorizing import (
+    factorize,
+    factorize_column,
+    is_null,
+    renumber,
+    sort_labels,
+)
+from sessionmix.sessions.ragged import offsets_of
 
 _NOT_SESSIONS = (str, bytes, bytearray, Mapping, Set)
 
@@ -43,63 +51,48 @@ def encode(sequences: Any) -> Encoded:
     return _encode_nested(sequences)
 
 
-def offsets_of(lengths: np.ndarray) -> np.ndarray:
-    """Return where each row of a ragged array starts, then where the last one ends."""
-    offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return offsets
-
-
-def factorize(labels: Iterable[Any], n_labels: int) -> tuple[np.ndarray, list[Any]]:
-    """Return a code per label, and the distinct labels that the codes refer to."""
-    if isinstance(labels, np.ndarray):
-        if labels.dtype.kind in "iu" and n_labels:
-            return _factorize_integers(labels)
-        labels = labels.tolist()
-    code_of: defaultdict[Any, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(code_of.__getitem__, labels), np.int32, n_labels)
-    return codes, list(code_of)
-
-
-def _factorize_integers(labels: np.ndarray) -> tuple[np.ndarray, list[Any]]:
-    if labels.min() < 0 or labels.max() > 4 * len(labels):
-        distinct, codes = np.unique(labels, return_inverse=True)
-        return codes.astype(np.int32), distinct.tolist()
-    is_used = np.zeros(int(labels.max()) + 1, dtype=bool)
-    is_used[labels] = True
-    return (np.cumsum(is_used, dtype=np.int32) - 1)[labels], np.flatnonzero(is_used).tolist()
-
-
 def as_states(labels: Sequence[Any]) -> np.ndarray:
     """Return page labels as an array of Python strings, or of 64-bit integers."""
-    if all(isinstance(label, str) for label in labels):
-        return np.array(list(map(str.__str__, labels)), dtype=object)
-    for label in labels:
-        if not _is_label(label):
-            raise TypeError(f"The page {label!r} is not a string or an integer.")
-    text = next((label for label in labels if isinstance(label, str)), None)
-    if text is not None:
-        number = next(label for label in labels if not isinstance(label, str))
-        raise TypeError(
-            f"Pages mix strings ({text!r}) and integers ({number!r}). Convert them to one kind."
-        )
+    kinds = set(map(type, labels))
+    if kinds <= {str}:
+        return np.fromiter(labels, object, len(labels))
+    if kinds != {int}:
+        for label in labels:
+            if not _is_label(label):
+                raise TypeError(f"The page {label!r:.80} is not a string or an integer.")
+        texts = [label for label in labels if isinstance(label, str)]
+        if len(texts) == len(labels):
+            return as_states(list(map(str.__str__, texts)))
+        if texts:
+            number = next(label for label in labels if not isinstance(label, str))
+            raise TypeError(
+                f"Pages mix strings ({texts[0]!r:.80}) and integers ({number!r}). Convert them to "
+                "one kind."
+            )
+        labels = list(map(int, labels))
     try:
-        return np.array(list(map(int, labels)), dtype=np.int64)
+        return np.array(labels, dtype=np.int64)
     except OverflowError:
         raise ValueError("A page number does not fit in 64 bits. Pass pages as strings.") from None
 
 
 def with_sorted_states(codes: np.ndarray, offsets: np.ndarray, labels: Sequence[Any]) -> Encoded:
     """Check the distinct ``labels`` that ``codes`` refer to, and renumber them in sorted order."""
-    for code, label in enumerate(labels):
-        if not _is_label(label):
-            session = np.searchsorted(offsets, np.argmax(codes == code), side="right") - 1
-            raise _page_error(int(session), label)
-    states = as_states(labels)
-    order = np.array(sorted(range(len(states)), key=states.tolist().__getitem__), dtype=np.intp)
-    rank = np.empty(len(states), dtype=np.int32)
-    rank[order] = np.arange(len(states))
-    return Encoded(rank.take(codes), offsets, states[order])
+    try:
+        states = as_states(labels)
+    except TypeError as error:
+        is_bad = np.array([not _is_label(label) for label in labels])
+        is_mixed = not is_bad.any()
+        if is_mixed:
+            is_text = np.array([isinstance(label, str) for label in labels])
+            is_bad = is_text != is_text[codes[0]]
+        view = is_bad[codes].argmax()
+        session = int(np.searchsorted(offsets, view, side="right")) - 1
+        if is_mixed:
+            raise TypeError(f"{error} The kind first changes in session {session}.") from None
+        raise _page_error(session, labels[codes[view]]) from None
+    rank, states = sort_labels(states)
+    return Encoded(renumber(codes, rank), offsets, states)
 
 
 def _is_label(label: Any) -> bool:
@@ -109,15 +102,8 @@ def _is_label(label: Any) -> bool:
     )
 
 
-def _is_null(value: Any) -> bool:
-    pandas = nw.dependencies.get_pandas()
-    if value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT)):
-        return True
-    return isinstance(value, Real) and value != value
-
-
 def _page_error(session: int, label: Any) -> Exception:
-    if _is_null(label):
+    if is_null(label):
         return ValueError(f"Session {session} has a null page (None or NaN). Drop or name it.")
     kind = ValueError if isinstance(label, float | complex) else TypeError
     return kind(
@@ -162,27 +148,6 @@ def _encode_column(column: nw.Series[Any]) -> Encoded:
     return with_sorted_states(codes, offsets_of(lengths), labels)
 
 
-def factorize_column(column: nw.Series[Any]) -> tuple[np.ndarray, list[Any]]:
-    """Like :func:`factorize`, with the column's own library doing the hashing."""
-    if column.null_count() or column.dtype.is_nested():
-        return factorize(column.to_list(), len(column))
-    if column.dtype.is_integer():
-        return factorize(column.to_numpy(), len(column))
-    native = column.to_native()
-    if column.implementation.is_pandas_like():
-        codes, labels = native.factorize()
-        return codes.astype(np.int32), labels.tolist()
-    if column.implementation.is_pyarrow():
-        encoded = native.cast(getattr(native.type, "value_type", native.type))
-        encoded = encoded.dictionary_encode().combine_chunks()
-        return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
-    if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
-        return factorize(column.to_list(), len(column))
-    distinct = native.unique().cast(str)
-    codes = native.cast(nw.dependencies.get_polars().Enum(distinct)).to_physical()
-    return codes.to_numpy().astype(np.int32), distinct.to_list()
-
-
 def _encode_rows(array: np.ndarray) -> Encoded:
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported: a page is a string or an integer.")
@@ -221,7 +186,7 @@ def _as_list(index: int, session: Any) -> Sequence[Any]:
         return session.tolist()
     if isinstance(session, list | tuple):
         return session
-    if _is_null(session):
+    if is_null(session):
         raise ValueError(f"Session {index} is null. Drop it, or give it at least one page.")
     if isinstance(session, _NOT_SESSIONS) or not isinstance(session, Iterable):
         raise ValueError(

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sessionmix._compute.jit import frozen, kernel
+from sessionmix.sessions.ragged import offsets_of, take_runs
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _EIGHT, _HALF_WORD = np.uint64(1), np.uint64(8), np.uint64(32)
+_ANY_TEXT = "surrogatepass"
 _LOW_BYTES = np.array([2 ** (8 * n) - 1 for n in range(9)], dtype=np.uint64)
 
 
@@ -16,6 +18,28 @@ class Numbered(NamedTuple):
 
     codes: np.ndarray
     firsts: np.ndarray
+
+
+class Spans(NamedTuple):
+    """String ``i`` is the UTF-8 bytes ``data[starts[i]:ends[i]]``."""
+
+    data: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+
+    def decode(self, index: int) -> str:
+        """Return one of the strings."""
+        return self.data[self.starts[index] : self.ends[index]].tobytes().decode(errors=_ANY_TEXT)
+
+
+def spans_of(texts: list[str]) -> Spans:
+    """Lay strings end to end. Anything but a string raises a TypeError."""
+    data = np.frombuffer("\0".join(texts).encode(errors=_ANY_TEXT), dtype=np.uint8)
+    breaks = np.flatnonzero(data == 0)
+    if len(breaks) != len(texts) - 1:  # some hold a NUL themselves
+        bounds = offsets_of(np.array([len(text.encode(errors=_ANY_TEXT)) + 1 for text in texts]))
+        return Spans(data, bounds[:-1], bounds[1:] - 1)
+    return Spans(data, np.append(0, breaks + 1), np.append(breaks, len(data)))
 
 
 def number_keys(keys: np.ndarray) -> Numbered:
@@ -77,71 +101,103 @@ def _number(
     return len(keys), n_distinct
 
 
-def number_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Numbered:
-    """Number the byte strings ``data[starts[i]:ends[i]]``."""
+def factorize_spans(spans: Spans) -> tuple[np.ndarray, list[str]]:
+    """Return a code per string, and the distinct strings in order of first appearance."""
+    words = _words_of(spans.data)
+    starts, ends = frozen(spans.starts, np.int64), frozen(spans.ends, np.int64)
+    keys = np.empty(len(starts), dtype=np.uint64)
+    longest = _hash_spans(words, starts, ends, keys)
+    codes, firsts = number_keys(keys)
+    bounds = offsets_of(ends[firsts] - starts[firsts] + 1)
+    packed = _pack(spans.data, starts[firsts], bounds)
+    if longest >= 8 and not _equal_packed(words, starts, ends, codes, _words_of(packed), bounds):
+        code_of: dict[str, int] = {}  # two strings share a hash: only by design, but be exact
+        codes[:] = [code_of.setdefault(spans.decode(i), len(code_of)) for i in range(len(codes))]
+        return codes, list(code_of)
+    texts = packed.tobytes().decode(errors=_ANY_TEXT).split("\0")[:-1]
+    return codes, texts if len(texts) == len(firsts) else list(map(spans.decode, firsts))
+
+
+def _pack(data: np.ndarray, starts: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Copy strings together, each followed by a NUL, which ``bounds`` leave room for."""
+    n_bytes = offsets_of(bounds[1:] - bounds[:-1] - 1)
+    is_text = np.ones(bounds[-1], dtype=bool)
+    is_text[bounds[1:] - 1] = False
+    packed = np.zeros(bounds[-1], dtype=np.uint8)
+    packed[is_text] = take_runs(data, starts, n_bytes)
+    return packed
+
+
+def _words_of(data: np.ndarray) -> np.ndarray:
+    """Return a view whose item ``i`` is the eight bytes from byte ``i``."""
     if len(data) < 16:
         data = np.concatenate([data, np.zeros(16, dtype=np.uint8)])
-    words = np.ndarray((len(data) - 7,), "<u8", frozen(data), strides=(1,))
-    starts, ends = frozen(starts, np.int64), frozen(ends, np.int64)
-    keys = np.empty(len(starts), dtype=np.uint64)
-    seed = 0
-    while True:  # two strings of equal hash are as good as never seen, and a new seed parts them
-        longest = _hash_spans(words, starts, ends, np.uint64(seed), keys)
-        numbered = number_keys(keys)
-        if longest < 8 or _equal_their_firsts(words, starts, ends, *numbered):
-            return numbered
-        seed += 1
+    return np.ndarray((len(data) - 7,), "<u8", frozen(data), strides=(1,))
 
 
 @kernel
-def _word_at(words: np.ndarray, start: int, end: int) -> np.uint64:
-    """Return up to eight bytes from ``start``. ``words[i]`` is the eight bytes from byte i."""
-    base = min(start, len(words) - 1)
-    word = words[np.uint64(base)] >> (np.uint64(min(start - base, 7)) * _EIGHT)
-    return word & _LOW_BYTES[np.uint64(min(end - start, 8))]
-
-
-@kernel
-def _hash_spans(
-    words: np.ndarray, starts: np.ndarray, ends: np.ndarray, seed: np.uint64, keys: np.ndarray
-) -> int:
+def _hash_spans(words: np.ndarray, starts: np.ndarray, ends: np.ndarray, keys: np.ndarray) -> int:
     """Hash each span, and return the greatest length. Under eight bytes, the key is exact."""
     longest = 0
     for index in range(len(starts)):
         start, end = starts[index], ends[index]
+        length = np.uint64(end - start)
         longest = max(longest, end - start)
-        if end - start < 8:
-            keys[index] = _word_at(words, start, end) << _EIGHT | np.uint64(end - start)
+        if length < _EIGHT:
+            base = min(start, len(words) - 1)
+            word = words[np.uint64(base)] >> (np.uint64(min(start - base, 7)) * _EIGHT)
+            keys[index] = (word & _LOW_BYTES[length]) << _EIGHT | length
             continue
-        key = (seed + np.uint64(end - start)) * _GOLDEN
+        key = length * _GOLDEN
         for position in range(start, end - 8, 8):
             key = (key ^ words[np.uint64(position)]) * _GOLDEN
-            key ^= key >> _HALF_WORD
+            key = (key ^ (key >> _HALF_WORD)) * _GOLDEN
         keys[index] = (key ^ words[np.uint64(end - 8)]) * _GOLDEN
     return longest
 
 
 @kernel
-def _equal_their_firsts(
-    words: np.ndarray, starts: np.ndarray, ends: np.ndarray, codes: np.ndarray, firsts: np.ndarray
+def _equal_packed(
+    words: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    codes: np.ndarray,
+    packed_words: np.ndarray,
+    bounds: np.ndarray,
 ) -> bool:
+    """Whether each span equals the packed string that its code points to."""
     difference = np.uint64(0)
     for index in range(len(starts)):
-        first = np.uint64(firsts[np.uint64(codes[index])])
-        start, end, gap = starts[index], ends[index], starts[first] - starts[index]
-        if ends[first] != end + gap:
+        code, start, end = np.uint64(codes[index]), starts[index], ends[index]
+        gap = bounds[code] - start
+        if bounds[code + _ONE] != end + gap + 1:
             return False
         if end - start >= 8:
             for position in range(start, end - 8, 8):
-                difference |= words[np.uint64(position)] ^ words[np.uint64(position + gap)]
-            difference |= words[np.uint64(end - 8)] ^ words[np.uint64(end - 8 + gap)]
+                difference |= words[np.uint64(position)] ^ packed_words[np.uint64(position + gap)]
+            difference |= words[np.uint64(end - 8)] ^ packed_words[np.uint64(end - 8 + gap)]
     return bool(difference == 0)
 
 
-def decode_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> list[str]:
-    """Return the UTF-8 strings ``data[starts[i]:ends[i]]``."""
-    view = data.data
-    return [
-        str(view[start:end], "utf-8", "surrogatepass")
-        for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
-    ]
+def argsort_spans(spans: Spans) -> np.ndarray:
+    """Return the order in which ``sorted`` puts distinct strings, eight bytes at a time."""
+    words, lengths = _words_of(spans.data), spans.ends - spans.starts
+    order = np.arange(len(lengths))
+    tied, group = order.copy(), np.zeros(len(order), dtype=np.int64)
+    for depth in range(0, lengths.max(initial=0), 8):
+        members = order[tied]
+        starts = spans.starts[members] + depth
+        bases = np.minimum(starts, len(words) - 1)
+        keys = words[bases] >> (8 * np.minimum(starts - bases, 7)).astype(np.uint64)
+        keys = (keys & _LOW_BYTES[np.clip(lengths[members] - depth, 0, 8)]).byteswap()
+        within = keys.argsort()
+        if group[0] != group[-1]:
+            within = within[(group[within] * len(tied) + np.arange(len(tied))).argsort()]
+        order[tied], keys = members[within], keys[within]
+        is_same = (keys[1:] == keys[:-1]) & (group[1:] == group[:-1])
+        is_tied = np.append(is_same, False) | np.append(False, is_same)
+        tied, group = tied[is_tied], offsets_of(~is_same)[is_tied]
+        if len(tied) < 1000:
+            break
+    order[tied] = sorted(order[tied].tolist(), key=spans.decode)
+    return order

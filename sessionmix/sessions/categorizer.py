@@ -1,0 +1,240 @@
+"""Replace pages by their categories."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sessionmix._support.checks import check_integer
+from sessionmix.sessions.container import Sessions
+from sessionmix.sessions.conversion import count_views, match_states, relabel
+from sessionmix.sessions.encoding import as_states
+from sessionmix.sessions.factorizing import factorize, is_null, renumber, sort_labels
+from sessionmix.sessions.partitioned import PartitionedSessions, as_partitioned
+
+_ORIGIN = r"(?:[a-zA-Z][a-zA-Z0-9+.\-]*://[^/?#]*)?+"
+_DOMINANT_SHARE = 0.9
+
+
+class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+    """Turn sessions of pages into sessions of categories.
+
+    View times, metadata and the link to event rows are kept.
+
+    Parameters
+    ----------
+    rules : mapping, list of (pattern, category) pairs, or callable, optional
+        A mapping gives the category of each page. Of regular expressions, the first that is found
+        in a page decides. A callable takes a page and returns its category or None. By default, a
+        URL's category is the start of its path, and any other page is its own.
+    depth : int, default=1
+        Without rules, how many segments of the path to keep: ``/shop/hats/7`` is ``/shop`` at
+        depth 1. Folders that hold 90% of all views, such as ``/wiki`` or ``/en``, do not count.
+    max_categories : int, None or "auto", default="auto"
+        The most categories to give, ``other`` included; the least viewed are merged into it.
+        ``"auto"`` is 30 without rules, and no limit with them.
+    other : str or int, default="other"
+        The category of pages that no rule covers, and of categories that were merged or that
+        ``fit`` did not see. Among integer categories a string turns them all into strings, or,
+        if the training data had no use for it, stands for -1.
+
+    Attributes
+    ----------
+    categories_ : array of shape (n_categories,)
+        The categories that are kept, sorted, without ``other``.
+    view_counts_ : array of shape (n_categories,)
+        Their page views in the training data.
+    other_views_ : int
+        The page views of ``other`` in the training data.
+    root_ : str
+        The folder below which ``depth`` counts, or ``""``.
+
+    Examples
+    --------
+    >>> from sessionmix import PageCategorizer
+    >>> sessions = [["/", "/shop/hats/7", "/cart"], ["/blog/2025/spring", "/shop/"]]
+    >>> list(PageCategorizer().fit_transform(sessions))
+    [['/', '/shop', '/cart'], ['/blog', '/shop']]
+    >>> rules = [("^/shop|^/cart", "buying"), ("^/blog", "reading")]
+    >>> list(PageCategorizer(rules).fit_transform(sessions))
+    [['other', 'buying', 'buying'], ['reading', 'buying']]
+    """
+
+    def __init__(
+        self,
+        rules: Any = None,
+        *,
+        depth: int = 1,
+        max_categories: int | str | None = "auto",
+        other: str | int = "other",
+    ) -> None:
+        self.rules = rules
+        self.depth = depth
+        self.max_categories = max_categories
+        self.other = other
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> "PageCategorizer":
+        """Find the categories of the sessions ``X``, and keep the most viewed."""
+        self._fit(as_partitioned(X))
+        return self
+
+    def transform(self, X: Any) -> Sessions | PartitionedSessions:
+        """Return the sessions ``X`` with each page replaced by its category."""
+        check_is_fitted(self)
+        sessions = X if isinstance(X, Sessions | PartitionedSessions) else Sessions(X)
+        return self._relabel(sessions, *self._categorize(sessions.states, self.root_))
+
+    def fit_transform(self, X: Any, y: Any = None) -> Sessions | PartitionedSessions:
+        """Fit and transform, applying the rules once."""
+        sessions = X if isinstance(X, Sessions | PartitionedSessions) else Sessions(X)
+        return self._relabel(sessions, *self._fit(as_partitioned(sessions)))
+
+    def categorize(self, pages: Any) -> np.ndarray:
+        """Return the category of each of ``pages``, of shape (n_pages,)."""
+        check_is_fitted(self)
+        codes, states = self._final_codes(*self._categorize(as_states(list(pages)), self.root_))
+        return states[codes]
+
+    def set_output(self, *, transform: str | None = None) -> "PageCategorizer":
+        """Do nothing: the result is always sessions, also in a pipeline that outputs frames."""
+        return self
+
+    def _fit(self, sessions: PartitionedSessions) -> tuple[np.ndarray, np.ndarray]:
+        check_integer("depth", self.depth)
+        limit = self._limit()
+        if isinstance(self.other, bool) or not isinstance(self.other, str | int | np.integer):
+            raise TypeError(f"other={self.other!r} is not a category. Pass a string or an integer.")
+        page_views = sessions.partitions.sum(count_views)
+        root = _find_root(sessions.states, page_views) if self.rules is None else ""
+        codes, categories = self._categorize(sessions.states, root)
+        views = np.bincount(codes + 1, page_views, len(categories) + 1).astype(np.int64)
+        has_other, views = bool(views[0]), views[1:]
+        kept = views.nonzero()[0]
+        if not len(kept):
+            raise ValueError(
+                f"The rules cover none of the pages, such as {sessions.states[:3].tolist()}. A "
+                "mapping needs whole pages as keys; give patterns as (pattern, category) pairs."
+            )
+        if limit is not None and len(kept) + has_other > limit:
+            kept = np.sort(np.argsort(-views, kind="stable")[: limit - 1])
+        self.root_, self.categories_, self.view_counts_ = root, categories[kept], views[kept]
+        self.other_views_ = int(page_views.sum() - self.view_counts_.sum())
+        return codes, categories
+
+    def _limit(self) -> int | None:
+        if isinstance(self.max_categories, str) and self.max_categories == "auto":
+            return 30 if self.rules is None else None
+        if self.max_categories is None:
+            return None
+        return check_integer("max_categories", self.max_categories, minimum=2)
+
+    def _categorize(self, pages: np.ndarray, root: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return each page's position among the sorted categories, -1 for other; and those."""
+        if self.rules is None:
+            found = _prefixes(pages, root, self.depth)
+        else:
+            found = list(map(_as_function(self.rules), pages.tolist()))
+        try:
+            codes, labels = factorize(found, len(found))
+            is_named = [not is_null(label) and label != self.other for label in labels]
+            named = as_states([label for label, keep in zip(labels, is_named, strict=True) if keep])
+        except TypeError as error:
+            raise TypeError(
+                f"The rules must give all strings or all integers as categories. {error}"
+            ) from None
+        rank = np.full(len(labels), -1, dtype=np.int32)
+        rank[is_named], categories = sort_labels(named)
+        return renumber(codes, rank), categories
+
+    def _final_codes(self, codes: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each page's position among the kept categories and ``other``; and those."""
+        codes = np.append(match_states(found, self.categories_), -1)[codes]
+        if not self.other_views_ and codes.min(initial=0) >= 0:
+            return codes, self.categories_
+        labels, other = self.categories_.tolist(), self.other
+        if self.categories_.dtype == object:
+            other = str(other)
+        elif isinstance(other, str) and self.other_views_:
+            labels = list(map(str, labels))
+        elif isinstance(other, str):  # the kind of label must stay what later steps were fitted to
+            other = min(-1, labels[0] - 1)
+        rank, states = sort_labels(as_states([*labels, other]))
+        return rank[codes], states
+
+    def _relabel(
+        self, sessions: Sessions | PartitionedSessions, codes: np.ndarray, found: np.ndarray
+    ) -> Sessions | PartitionedSessions:
+        codes, states = self._final_codes(codes, found)
+        if isinstance(sessions, Sessions):
+            return relabel(sessions, codes, states)
+        partitions = sessions.partitions.map(relabel, codes, states)
+        return PartitionedSessions(partitions, sessions.sizes, states)
+
+
+def _as_function(rules: Any) -> Callable[[Any], Any]:
+    if isinstance(rules, Mapping):
+        return rules.get
+    if hasattr(rules, "to_dict") and getattr(rules, "ndim", 0) == 1:  # a pandas Series
+        return rules.to_dict().get
+    if callable(rules):
+        return rules
+    is_list = isinstance(rules, list | tuple)
+    if not is_list or not all(isinstance(rule, list | tuple) and len(rule) == 2 for rule in rules):
+        raise TypeError(
+            f"rules={rules!r:.80} is not known. Pass a mapping of pages to categories, a list of "
+            "(pattern, category) pairs, or a callable."
+        )
+    searches = []
+    for pattern, category in rules:
+        try:
+            searches.append((re.compile(pattern).search, category))
+        except (re.error, TypeError) as error:
+            raise ValueError(f"The rule {pattern!r} is no regular expression: {error}.") from None
+
+    def first_match(page: Any) -> Any:
+        text = str(page)
+        for search, category in searches:
+            if search(text):
+                return category
+        return None
+
+    return first_match
+
+
+def _prefixes(pages: np.ndarray, root: str, depth: int) -> list[Any]:
+    """Cut each URL's path ``depth`` segments below ``root``. Other pages stay as they are."""
+    if pages.dtype != object:
+        return pages.tolist()
+    inside = rf"(?:{re.escape(root)}(?=/[^/?#]))?" if root else ""
+    prefix = rf"{inside}(?:/[^/?#]+){{0,{depth}}}"
+    if root:  # one script that serves the whole site, as in /index.php?page=7 or /#/cart
+        prefix = rf"{re.escape(root)}/?(?:\?[^&#]+|#!?/[^/?]+)|{prefix}"
+    match = re.compile(rf"(?=/|[\w+.\-]+://){_ORIGIN}({prefix})").match
+    return [(found[1] or "/") if (found := match(page)) else page for page in pages.tolist()]
+
+
+def _find_root(pages: np.ndarray, views: np.ndarray) -> str:
+    """Return the deepest folder whose contents get nearly all the views, and are several."""
+    root = ""
+    while pages.dtype == object and len(pages):
+        prefixes = _prefixes(pages, root, 1)
+        codes, folders = factorize(prefixes, len(prefixes))
+        totals = np.bincount(codes, views)
+        top = totals.argmax()
+        if totals[top] < _DOMINANT_SHARE * views.sum() or not folders[top].startswith(f"{root}/"):
+            break
+        inner = set(_prefixes(pages[(codes == top) & (views > 0)], folders[top], 1))
+        if len(inner) < 2 and inner <= {folders[top]}:
+            break
+        root = folders[top]
+    return root
