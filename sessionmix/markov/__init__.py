@@ -1,0 +1,5 @@
+"""Mixtures of Markov chains."""
+
+from sessionmix.markov.mixture import MarkovMixture
+
+__all__ = ["MarkovMixture"]

@@ -1,0 +1,203 @@
+"""The E-step: weigh each session's components, and add its counts to theirs.
+
+Tables have a row per trie node and a column per component, padded to whole lanes. A *log table*
+holds each gram's log-probability, and in its root row the log of the mixture's weights.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from sessionmix._compute.jit import kernel
+from sessionmix._compute.partitions import balanced_ranges
+from sessionmix._compute.threads import thread_map
+from sessionmix._compute.vectors import (
+    LANES,
+    exp,
+    lane_max,
+    lane_sum,
+    lane_table,
+    load,
+    log,
+    maximum,
+    multiply_add,
+    splat,
+    store,
+)
+from sessionmix.markov.counting import GramCounts
+
+ABSENT = -1e300
+"""The log-weight of a padding column."""
+
+_TILE = 64  # rows whose posteriors are held at once, in the nearest cache
+_ROW_COST = 10  # a row's softmax takes about as long as this many entries
+_MIN_BLOCK_WORK = 400_000  # in entries times columns; less does not repay waking a thread
+_MAX_BLOCKS = 32
+_NEGLIGIBLE = 1e-25
+
+
+class Statistics(NamedTuple):
+    """What one pass learns: expected gram counts per component, and the log-likelihood."""
+
+    counts: np.ndarray
+    log_likelihood: float
+
+
+def expect(rows: GramCounts, log_table: np.ndarray, n_threads: int | None) -> Statistics:
+    """Run the E-step on blocks of rows that depend on the data alone, and add them in order."""
+    n_nodes, width = len(rows.keys), log_table.shape[1]
+
+    def run(block: tuple[int, int]) -> Statistics:
+        counts, tile = lane_table(n_nodes, width), np.empty((_TILE, width))
+        evidence = np.ones((2, _TILE))
+        return Statistics(counts, _accumulate(*rows[:4], *block, log_table, tile, evidence, counts))
+
+    # Each block fills a table of its own, so it needs many more entries than that has rows.
+    n_entries = len(rows.nodes) + _ROW_COST * rows.n_rows
+    n_blocks = min(n_entries * width // _MIN_BLOCK_WORK, max(2, n_entries // (16 * n_nodes)))
+    if n_blocks < 2:
+        return run((0, rows.n_rows))
+    blocks = _cut_blocks(rows.starts, min(1 << n_blocks.bit_length() - 1, _MAX_BLOCKS))
+    (counts, log_likelihood), *others = thread_map(run, blocks, n_threads)
+    for other in others:
+        counts += other.counts
+        log_likelihood += other.log_likelihood
+    return Statistics(counts, log_likelihood)
+
+
+def summarize_posteriors(
+    rows: GramCounts,
+    log_table: np.ndarray,
+    log_weights: np.ndarray,
+    summarize: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    n_threads: int | None,
+) -> np.ndarray:
+    """Return ``summarize(posteriors, log_likelihoods)`` for every row, a block at a time."""
+
+    def run(block: tuple[int, int]) -> np.ndarray:
+        starts = rows.starts[block[0] : block[1] + 1]
+        return summarize(
+            *weigh_components(starts, rows.nodes, rows.repeats, log_table, log_weights)
+        )
+
+    n_blocks = (len(rows.nodes) + _ROW_COST * rows.n_rows) * log_weights.size // _MIN_BLOCK_WORK
+    if n_blocks < 2:
+        return run((0, rows.n_rows))
+    return np.concatenate(thread_map(run, _cut_blocks(rows.starts, n_blocks), n_threads))
+
+
+def log_likelihoods(rows: GramCounts, log_table: np.ndarray, n_threads: int | None) -> np.ndarray:
+    """Return the log-likelihood of each row."""
+    return summarize_posteriors(rows, log_table, log_table[:1], lambda _, scores: scores, n_threads)
+
+
+def _cut_blocks(starts: np.ndarray, n_blocks: int) -> list[tuple[int, int]]:
+    n_rows = len(starts) - 1
+    marks = np.append(np.arange(0, n_rows, n_rows // 1024 + 1), n_rows)
+    ranges = balanced_ranges(starts[marks] + _ROW_COST * marks, n_blocks)
+    return [(int(marks[first]), int(marks[stop])) for first, stop in ranges]
+
+
+def weigh_components(
+    starts: np.ndarray,
+    nodes: np.ndarray,
+    repeats: np.ndarray,
+    log_table: np.ndarray,
+    log_weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the padded posteriors and the log-likelihood of rows laid out as in ``GramCounts``."""
+    n_rows = len(starts) - 1
+    posteriors, evidence = np.empty((n_rows, log_table.shape[1])), np.zeros((2, n_rows + LANES))
+    _fill_posteriors(
+        starts, nodes, repeats, 0, n_rows, log_table, log_weights, posteriors, evidence
+    )
+    return posteriors, evidence[0, :n_rows]
+
+
+@kernel
+def _fill_posteriors(
+    starts: np.ndarray,
+    nodes: np.ndarray,
+    repeats: np.ndarray,
+    first: int,
+    stop: int,
+    log_table: np.ndarray,
+    log_weights: np.ndarray,
+    posteriors: np.ndarray,
+    evidence: np.ndarray,
+) -> None:
+    """Write ``softmax(joint)`` to ``posteriors`` and ``logsumexp(joint)`` to ``evidence[0]``.
+
+    For row ``r``, ``joint = log_weights[0] + sum(repeats[e] * log_table[nodes[e]])``. ``evidence``
+    has two rows of whole lanes. The stages are separate loops, so that rows overlap in the CPU.
+    """
+    n_rows, width = stop - first, log_table.shape[1]
+    one, two = np.uint64(1), np.uint64(2)
+    for row in range(n_rows):
+        begin, end = np.uint64(starts[first + row]), np.uint64(starts[first + row + 1])
+        highest = splat(ABSENT)
+        for lane in range(0, width, LANES):
+            even, odd, entry = load(log_weights, 0, lane), splat(0.0), begin
+            while entry + one < end:  # two sums, so that neither waits for the other
+                even = multiply_add(
+                    splat(repeats[entry]), load(log_table, nodes[entry], lane), even
+                )
+                after = entry + one
+                odd = multiply_add(splat(repeats[after]), load(log_table, nodes[after], lane), odd)
+                entry += two
+            if entry < end:
+                even = multiply_add(
+                    splat(repeats[entry]), load(log_table, nodes[entry], lane), even
+                )
+            store(posteriors, row, lane, even + odd)
+            highest = maximum(highest, even + odd)
+        evidence[0, row] = lane_max(highest)
+
+    for row in range(n_rows):
+        total = splat(0.0)
+        for lane in range(0, width, LANES):
+            odds = exp(load(posteriors, row, lane) - splat(evidence[0, row]))
+            store(posteriors, row, lane, odds)
+            total += odds
+        evidence[1, row] = lane_sum(total)
+
+    for row in range(n_rows):
+        scale = splat(1.0 / evidence[1, row])
+        for lane in range(0, width, LANES):
+            store(posteriors, row, lane, load(posteriors, row, lane) * scale)
+    for row in range(0, n_rows, LANES):
+        store(evidence, 0, row, load(evidence, 0, row) + log(load(evidence, 1, row)))
+
+
+@kernel
+def _accumulate(
+    starts: np.ndarray,
+    nodes: np.ndarray,
+    repeats: np.ndarray,
+    weights: np.ndarray,
+    first: int,
+    stop: int,
+    log_table: np.ndarray,
+    tile: np.ndarray,
+    evidence: np.ndarray,
+    counts: np.ndarray,
+) -> float:
+    """Add ``weight * repeats * posterior`` to ``counts``; return the weighted log-likelihood."""
+    log_likelihood, width = 0.0, log_table.shape[1]
+    for low in range(first, stop, _TILE):
+        high = min(low + _TILE, stop)
+        _fill_posteriors(starts, nodes, repeats, low, high, log_table, log_table, tile, evidence)
+        for row in range(low, high):
+            log_likelihood += weights[row] * evidence[0, row - low]
+            begin, end = starts[row], starts[row + 1]
+            for lane in range(0, width, LANES):
+                posterior = load(tile, row - low, lane)
+                if end - begin > 16 and lane_max(posterior) < _NEGLIGIBLE:
+                    continue
+                share = posterior * splat(weights[row])
+                for entry in range(begin, end):
+                    node = nodes[entry]
+                    added = multiply_add(splat(repeats[entry]), share, load(counts, node, lane))
+                    store(counts, node, lane, added)
+    return log_likelihood

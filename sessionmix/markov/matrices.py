@@ -1,0 +1,82 @@
+"""The first-order chains of a fitted mixture, written out in full."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, gmres
+
+from sessionmix.markov.scoring import Scorer
+
+_MAX_MATRIX_CELLS = 2**28
+
+
+def start_probabilities(scorer: Scorer) -> np.ndarray:
+    """Return an array of shape (n_components, n_pages)."""
+    return _dense(scorer, slice(-1, None), slice(-1))[:, 0]
+
+
+def end_probabilities(scorer: Scorer) -> np.ndarray:
+    """Return an array of shape (n_components, n_pages)."""
+    ends = _dense(scorer, slice(-1), slice(-1, None))[:, :, 0]
+    return ends * scorer.alphabet.end_state
+
+
+def transition_probabilities(scorer: Scorer) -> np.ndarray:
+    """Return an array of shape (n_components, n_pages, n_pages)."""
+    n_pages = len(scorer.alphabet.states)
+    if scorer.n_components * n_pages**2 > _MAX_MATRIX_CELLS:
+        raise MemoryError(
+            f"transmat_ would have {scorer.n_components} x {n_pages:,} x {n_pages:,} cells, over "
+            f"the limit of {_MAX_MATRIX_CELLS:,}. Ask predict_next about the pages you need."
+        )
+    return _dense(scorer, slice(-1), slice(-1))
+
+
+def stationary_shares(scorer: Scorer) -> np.ndarray:
+    """Return each component's long-run share of views per page, where the end leads to a start."""
+    chains = (_split_chain(scorer, component) for component in range(scorer.n_components))
+    shares = np.array([_equilibrium(*chain)[:-1].clip(min=0) for chain in chains])
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def _equilibrium(own: sparse.csr_array, back_off: np.ndarray, pages: np.ndarray) -> np.ndarray:
+    """Solve ``x = x @ chain`` and ``sum(x) = 1`` without forming the chain."""
+    size = len(pages)
+    uniform, backward = np.full(size, 1 / size), own.T
+
+    def imbalance(x: np.ndarray) -> np.ndarray:
+        leaked = (x @ back_off) * pages
+        leaked[-1] -= x[-1] * back_off[-1] * pages[-1]  # the start does not lead to the end
+        return x - backward @ x - leaked + uniform * x.sum()
+
+    system = LinearOperator((size, size), imbalance, dtype=float)
+    return gmres(system, uniform, rtol=1e-12, restart=min(size, 300), maxiter=20)[0]
+
+
+def _split_chain(scorer: Scorer, component: int) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+    """Write a chain over the pages, then the boundary, as ``own + outer(back_off, pages)``."""
+    trie, boundary = scorer.trie, scorer.alphabet.boundary
+    starts = trie.first_child[1 : boundary + 2].astype(np.int64)
+    pairs = slice(starts[0], starts[-1])
+    own = own_probabilities(scorer, component)[pairs]
+    matrix = sparse.csr_array(
+        (own, trie.suffix[pairs].astype(np.int64) - 1, starts - starts[0]), (boundary, boundary)
+    )
+    back_off = np.exp(scorer.log_table[len(trie.keys) + 1 :][:boundary, component])
+    return matrix, back_off, scorer.page_shares[component, 1:]
+
+
+def own_probabilities(scorer: Scorer, component: int) -> np.ndarray:
+    """Return the part of each node's probability that does not come from backing off."""
+    trie = scorer.trie
+    probability, back_off = np.split(np.exp(scorer.log_table[:, component]), [len(trie.keys)])
+    borrowed = back_off[trie.contexts()] * probability[trie.suffix]
+    borrowed[: trie.boundary + 1] = 0.0
+    return (probability - borrowed).clip(min=0)
+
+
+def _dense(scorer: Scorer, rows: slice, columns: slice) -> np.ndarray:
+    def block(component: int) -> np.ndarray:
+        own, back_off, pages = _split_chain(scorer, component)
+        return own[rows, columns].toarray() + np.outer(back_off[rows], pages[columns])
+
+    return np.array([block(component) for component in range(scorer.n_components)])

@@ -1,0 +1,426 @@
+"""The estimator: a mixture of Markov chains over pages."""
+
+import functools
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    DensityMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sessionmix._support.checks import (
+    check_choice,
+    check_flag,
+    check_generator,
+    check_integer,
+    check_number,
+    check_sample_weight,
+    check_threads,
+)
+from sessionmix._support.progress import ProgressMixin, reports_progress
+from sessionmix.markov import matrices
+from sessionmix.markov.fitting import Fit, Settings, fit_batch, fit_labels, fit_mixture
+from sessionmix.markov.grams import ROOT
+from sessionmix.markov.next_pages import name_digits, read_next_pages
+from sessionmix.markov.sampling import draw_sessions
+from sessionmix.markov.scoring import (
+    Reader,
+    Scorer,
+    read_labels,
+    read_log_likelihoods,
+    read_posteriors,
+)
+from sessionmix.sessions.container import Sessions
+from sessionmix.sessions.conversion import as_sessions
+from sessionmix.sessions.partitioned import as_partitioned
+
+_MAX_SAMPLED_LENGTH = 100_000
+
+
+class MarkovMixture(
+    ProgressMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMixin, BaseEstimator
+):
+    """A mixture of Markov chains: each kind of visit moves through the site in its own way.
+
+    The model of Pallis, Angelis and Vakali (2007), fitted by expectation-maximisation. ``X`` is
+    a :class:`Sessions`, a list of sequences of strings or integers, a list column, or a 2-D array
+    with one session a row.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+        The number of chains.
+    order : int, default=1
+        How many pages a step remembers. Rare histories back off to shorter ones.
+    smoothing : "auto" or float, default="auto"
+        ``"auto"`` draws each component towards the pooled chain, as strongly as held-out training
+        sessions advise. A number is added to every count; 0 is maximum likelihood.
+    end_state : bool, default=True
+        Model where sessions end. If False, their lengths are taken as given.
+    assignment : {"posterior", "likelihood"}, default="posterior"
+        Label a session by its likeliest component, or ignore the weights as the paper does.
+    n_init : int, default=4
+        Random starts, tried on a sample of the sessions.
+    split_merge : bool, default=True
+        Improve the best start by merging two components and splitting another.
+    max_iter : int, default=500
+        The most passes over the data in the final run.
+    tol : float, default=1e-5
+        Stop when a pass changes the log-likelihood per step by less. 0 runs ``max_iter`` passes.
+    warm_start : bool, default=False
+        Let ``fit`` go on from the last fit. Components keep their numbers.
+    random_state : int, Generator or RandomState, optional
+        The same seed gives the same bits on any number of threads.
+    n_threads : int, optional
+        By default, the cores that the process may use.
+
+    Attributes
+    ----------
+    states_ : array of shape (n_pages,)
+        The pages seen in training, sorted.
+    weights_ : array of shape (n_components,)
+        Each component's share of the sessions.
+    labels_ : array of shape (n_sessions,)
+        The cluster of each training session. After a cold fit, cluster 0 is the largest.
+    converged_ : bool
+        Whether the final run met ``tol``.
+    n_iter_ : int
+        Passes over the data in the final run.
+
+    Examples
+    --------
+    >>> from sessionmix import MarkovMixture
+    >>> buyers, readers = [["home", "shop", "cart"]] * 4, [["home", "blog", "post"]] * 2
+    >>> model = MarkovMixture(2, random_state=0).fit(buyers + readers)
+    >>> model.labels_
+    array([0, 0, 0, 0, 1, 1])
+    >>> pages, probabilities = model.predict_next([["home", "shop"]], top_k=1)
+    >>> pages.tolist()
+    [['cart']]
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        order: int = 1,
+        smoothing: str | float = "auto",
+        end_state: bool = True,
+        assignment: str = "posterior",
+        n_init: int = 4,
+        split_merge: bool = True,
+        max_iter: int = 500,
+        tol: float = 1e-5,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.order = order
+        self.smoothing = smoothing
+        self.end_state = end_state
+        self.assignment = assignment
+        self.n_init = n_init
+        self.split_merge = split_merge
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    @reports_progress
+    def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
+        """Fit the mixture.
+
+        Parameters
+        ----------
+        X : sessions
+        y : ignored
+        sample_weight : array of shape (n_sessions,), optional
+            How many times each session counts.
+        """
+        settings = self._check_settings()
+        is_warm = check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
+        previous = self._continued(settings) if is_warm else None
+        rng = check_generator(self.random_state)
+        data = as_partitioned(X, settings.n_threads)
+        weights = check_sample_weight(sample_weight, len(data))
+        with self._fit_task(2) as task:
+            self._adopt(fit_mixture(data, weights, settings, previous, rng, task))
+            if data.is_local:
+                self.labels_ = self.predict(data)
+        self._warn_of_weak_fit()
+        return self
+
+    def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch, which may bring new pages. The first call is a ``fit``.
+
+        Components keep their numbers, older batches fade, and ``labels_`` are the batch's.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, sample_weight=sample_weight)
+        settings = self._check_settings()
+        data = as_partitioned(X, settings.n_threads)
+        weights = check_sample_weight(sample_weight, len(data))
+        self._adopt(fit_batch(data, weights, settings, self._continued(settings)))
+        if data.is_local:
+            self.labels_ = self.predict(data)
+        return self
+
+    @classmethod
+    def from_labels(cls, X: Any, labels: Any, **params: Any) -> Self:
+        """Estimate one component from the sessions of each label, without EM.
+
+        Parameters
+        ----------
+        X : sessions
+        labels : array of shape (n_sessions,)
+            Components follow the sorted distinct labels.
+        **params
+            Any parameter of the class but ``n_components``.
+        """
+        sessions = as_sessions(X)
+        if np.shape(labels) != sessions.shape:
+            raise ValueError(
+                f"labels has shape {np.shape(labels)}, but there are {len(sessions)} sessions. "
+                "Pass one label for each."
+            )
+        distinct, numbers = np.unique(labels, return_inverse=True)
+        model = cls(len(distinct), **params)
+        rng = check_generator(model.random_state)
+        model._adopt(fit_labels(sessions, numbers, model._check_settings(), rng))
+        return model
+
+    def fit_predict(self, X: Any, y: None = None, sample_weight: Any = None) -> np.ndarray:
+        """Fit the mixture, and return each session's cluster."""
+        self.fit(X, sample_weight=sample_weight)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
+
+    def predict(self, X: Any, *, partial: bool = False) -> np.ndarray:
+        """Return each session's cluster. With ``partial=True`` the sessions have not ended."""
+        return self._apply(X, read_labels, partial, self.assignment != "likelihood")
+
+    def predict_proba(self, X: Any, *, partial: bool = False) -> np.ndarray:
+        """Return the posteriors, of shape (n_sessions, n_components), whatever ``assignment``."""
+        return self._apply(X, read_posteriors, partial)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the posteriors as features, of shape (n_sessions, n_components)."""
+        return self.predict_proba(X)
+
+    def score_samples(self, X: Any, *, partial: bool = False) -> np.ndarray:
+        """Return the natural log of each session's probability; of its start if ``partial``."""
+        return self._apply(X, read_log_likelihoods, partial)
+
+    def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
+        """Return the mean log-likelihood of a session. Higher is better."""
+        scores = self.score_samples(X)
+        weights = check_sample_weight(sample_weight, len(scores))
+        return float(scores.mean() if weights is None else (scores * weights).sum() / weights.sum())
+
+    def bits_per_event(self, X: Any) -> float:
+        """Return ``-log2`` of the likelihood per page view, the paper's score. Lower is better."""
+        data = as_partitioned(X, self.n_threads)
+        n_views = data.partitions.sum(_count_views)
+        return -float(self.score_samples(data).sum()) / math.log(2) / n_views
+
+    def bic(self, X: Any) -> float:
+        """Return the Bayesian information criterion, counting sessions. Lower is better."""
+        scores = self.score_samples(X)
+        return -2 * float(scores.sum()) + self._n_parameters() * math.log(len(scores))
+
+    def aic(self, X: Any) -> float:
+        """Return Akaike's information criterion. Lower is better."""
+        return -2 * float(self.score_samples(X).sum()) + 2 * self._n_parameters()
+
+    def predict_next(self, X: Any, *, top_k: int = 5) -> tuple[np.ndarray, np.ndarray]:
+        """Return the likeliest next pages of sessions in progress.
+
+        Parameters
+        ----------
+        X : sessions
+        top_k : int, default=5
+            How many to return, if there are as many.
+
+        Returns
+        -------
+        pages : object array of shape (n_sessions, top_k)
+            The likeliest first. None stands for leaving the site.
+        probabilities : array of shape (n_sessions, top_k)
+        """
+        if type(top_k) is not int or top_k < 1:
+            top_k = check_integer("top_k", top_k)
+        best = self._apply(X, functools.partial(read_next_pages, top_k), True)
+        return name_digits(self._scorer.pages, best[:, 0]), best[:, 1]
+
+    def sample(
+        self, n_samples: int = 1, *, max_length: int | None = None, random_state: Any = None
+    ) -> tuple[Sessions, np.ndarray]:
+        """Draw sessions from the mixture.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        max_length : int, optional
+            Cut sessions off here; by default at 100,000 views. With ``end_state=False`` it is
+            every session's length, and required.
+        random_state : int, Generator or RandomState, optional
+            By default the estimator's.
+
+        Returns
+        -------
+        sessions : Sessions
+        labels : array of shape (n_samples,)
+            The component that produced each.
+        """
+        scorer = self._fitted_scorer()
+        if max_length is None and not scorer.alphabet.end_state:
+            raise ValueError("With end_state=False sessions never end. Pass max_length.")
+        return draw_sessions(
+            scorer,
+            check_integer("n_samples", n_samples),
+            _MAX_SAMPLED_LENGTH if max_length is None else check_integer("max_length", max_length),
+            check_generator(self.random_state if random_state is None else random_state),
+        )
+
+    @property
+    def startprob_(self) -> np.ndarray:
+        """The first page's probabilities, of shape (n_components, n_pages)."""
+        return matrices.start_probabilities(self._fitted_scorer())
+
+    @property
+    def transmat_(self) -> np.ndarray:
+        """``[k, i, j]`` is the probability of page ``j`` after page ``i`` in component ``k``.
+
+        A row and its ``endprob_`` sum to one. At a higher order these are the first-order
+        chains that the model backs off to.
+        """
+        return matrices.transition_probabilities(self._fitted_scorer())
+
+    @property
+    def endprob_(self) -> np.ndarray:
+        """The probability of leaving after each page, of shape (n_components, n_pages)."""
+        return matrices.end_probabilities(self._fitted_scorer())
+
+    @property
+    def stationary_(self) -> np.ndarray:
+        """Each page's long-run share of the views, of shape (n_components, n_pages)."""
+        return matrices.stationary_shares(self._fitted_scorer())
+
+    def _check_settings(self) -> Settings:
+        if isinstance(self.smoothing, str):
+            if self.smoothing != "auto":
+                raise ValueError(
+                    f"smoothing={self.smoothing!r} is not known. Pass 'auto' or a number."
+                )
+            pseudo_count = None
+        else:
+            pseudo_count = check_number("smoothing", self.smoothing)
+        assignment = check_choice("assignment", self.assignment, ("posterior", "likelihood"))
+        return Settings(
+            n_components=check_integer("n_components", self.n_components),
+            order=check_integer("order", self.order),
+            pseudo_count=pseudo_count,
+            end_state=check_flag("end_state", self.end_state),
+            use_weights=assignment == "posterior",
+            n_init=check_integer("n_init", self.n_init),
+            split_merge=check_flag("split_merge", self.split_merge),
+            max_iter=check_integer("max_iter", self.max_iter),
+            tol=check_number("tol", self.tol),
+            n_threads=check_threads(self.n_threads),
+        )
+
+    def _continued(self, settings: Settings) -> Fit:
+        """Return the last fit, if ``settings`` describe the same model."""
+        alphabet, pseudo_count = (
+            self._fit.chains.alphabet,
+            self._fit.experience.smoothing.pseudo_count,
+        )
+        for name, before, now in (
+            ("n_components", len(self.weights_), settings.n_components),
+            ("order", alphabet.order, settings.order),
+            ("end_state", alphabet.end_state, settings.end_state),
+            ("smoothing", pseudo_count, settings.pseudo_count),
+        ):
+            if before != now:
+                raise ValueError(
+                    f"{name}={getattr(self, name)!r} differs from the last fit, which cannot go "
+                    "on. Set it back, or start afresh with sklearn.base.clone."
+                )
+        return self._fit
+
+    def _adopt(self, fit: Fit) -> None:
+        self._fit, self._scorer = fit, Scorer(fit.chains)
+        self.states_ = fit.chains.alphabet.states
+        self.weights_ = np.exp(fit.chains.log_table[ROOT])
+        self.n_iter_, self.converged_ = fit.n_iter, fit.converged
+        vars(self).pop("labels_", None)
+
+    def _warn_of_weak_fit(self) -> None:
+        if self.tol > 0 and self.n_iter_ == self.max_iter and not self.converged_:
+            message = (
+                f"EM did not converge in max_iter={self.max_iter} passes. Raise max_iter or tol."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        if n_empty := self._fit.n_empty:
+            message = (
+                f"{n_empty} of the {self.n_components} clusters are empty: no session is assigned "
+                "to them. The data support a smaller n_components."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+    def _fitted_scorer(self) -> Scorer:
+        if not self.__sklearn_is_fitted__():  # check_is_fitted alone outlasts a live prediction
+            check_is_fitted(self)
+        return self._scorer
+
+    def _apply(self, X: Any, read: Reader, partial: bool, use_weights: bool = True) -> Any:
+        if type(partial) is not bool:
+            check_flag("partial", partial)
+        return self._fitted_scorer().apply(X, read, partial, self.n_threads, use_weights)
+
+    def _n_parameters(self) -> int:
+        states, order, end_state = self._fit.chains.alphabet
+        n_contexts = sum(len(states) ** length for length in range(1, order + 1))
+        per_chain = len(states) - 1 + n_contexts * (len(states) + end_state - 1)
+        return len(self.weights_) * (per_chain + 1) - 1
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.weights_)
+
+    def __dir__(self) -> list[str]:
+        # A notebook's display reads every listed attribute, and these two can take gigabytes.
+        is_large = len(getattr(self, "states_", ())) > 200
+        hidden = ("transmat_", "stationary_") if is_large else ()
+        return [name for name in super().__dir__() if name not in hidden]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_scorer"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_fit" in state:
+            self._scorer = Scorer(self._fit.chains)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_scorer" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = True
+        tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = ["float64"]
+        return tags
+
+
+def _count_views(sessions: Sessions) -> int:
+    return len(sessions.codes)
