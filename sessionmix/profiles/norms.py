@@ -1,0 +1,134 @@
+"""The length of each profile in each modality, without keeping any profile."""
+
+import math
+
+import numpy as np
+
+from sessionmix._compute.jit import kernel
+from sessionmix._compute.partitions import balanced_ranges
+from sessionmix._compute.threads import thread_map
+from sessionmix.profiles.basis import Basis
+from sessionmix.profiles.rows import Rows
+
+_PRODUCTS_PER_BLOCK = 2**20
+_MAX_GRAM_PAGES = 1024
+
+
+def inverse_norms(paths: Rows, basis: Basis, n_threads: int | None) -> np.ndarray:
+    """Return ``1 / |paths[i] @ P[m]|``, or 0 for a zero profile, of shape (n, n_modalities)."""
+    n_pages, n_entries = basis.n_pages, len(paths.values)
+    scales = np.empty((len(paths.offsets) - 1, len(basis.weights)))
+    # On a small site that many sessions share, the pages' dot products are worth tabulating.
+    gram = None
+    if not basis.is_identity and n_pages <= _MAX_GRAM_PAGES and 10**4 + n_pages**2 <= 4 * n_entries:
+        products = (basis.matrix @ basis.matrix.T).tocoo()
+        gram = np.zeros((products.shape[0], n_pages))
+        gram[products.row, products.col % n_pages] = products.data
+
+    def fill(block: tuple[int, int]) -> None:
+        if basis.is_identity:
+            _row_norms(*paths, *block, scales)
+        elif gram is not None:
+            _gram_norms(*paths, *block, gram, scales)
+        else:
+            profile = np.zeros(basis.feature_offsets[-1])
+            _scattered_norms(*paths, *block, *basis.vectors, profile, scales)
+
+    per_entry = len(basis.vectors.values) / n_pages if gram is None else 8
+    n_blocks = math.ceil(n_entries * per_entry / _PRODUCTS_PER_BLOCK)
+    thread_map(fill, balanced_ranges(paths.offsets, n_blocks), n_threads)
+    if not np.isfinite(scales).all():
+        raise ValueError("A profile is too long for floating point. Scale the values down.")
+    return scales
+
+
+@kernel
+def _inverse_root(squared: float) -> float:
+    if not squared < math.inf:
+        return math.nan
+    return 1 / math.sqrt(squared) if squared > 0 else 0.0
+
+
+@kernel
+def _row_norms(
+    offsets: np.ndarray,
+    pages: np.ndarray,
+    amounts: np.ndarray,
+    start: int,
+    stop: int,
+    scales: np.ndarray,
+) -> None:
+    for row in range(start, stop):
+        squared = 0.0
+        for entry in range(offsets[row], offsets[row + 1]):
+            squared += amounts[entry] * amounts[entry]
+        scales[row, 0] = _inverse_root(squared)
+
+
+@kernel
+def _gram_norms(
+    offsets: np.ndarray,
+    pages: np.ndarray,
+    amounts: np.ndarray,
+    start: int,
+    stop: int,
+    gram: np.ndarray,
+    scales: np.ndarray,
+) -> None:
+    """``|s @ P|**2 = s @ gram @ s``, with the modalities' tables one below another."""
+    for row in range(start, stop):
+        for modality in range(scales.shape[1]):
+            squared = 0.0
+            for entry in range(offsets[row], offsets[row + 1]):
+                own = modality * gram.shape[1] + pages[entry]
+                earlier = 0.0
+                for other in range(offsets[row], entry):
+                    earlier += amounts[other] * gram[own, pages[other]]
+                squared += amounts[entry] * (2 * earlier + amounts[entry] * gram[own, pages[entry]])
+            scales[row, modality] = _inverse_root(squared)
+
+
+@kernel
+def _scattered_norms(
+    offsets: np.ndarray,
+    pages: np.ndarray,
+    amounts: np.ndarray,
+    start: int,
+    stop: int,
+    page_offsets: np.ndarray,
+    features: np.ndarray,
+    values: np.ndarray,
+    profile: np.ndarray,
+    scales: np.ndarray,
+) -> None:
+    """Add each page's vector into ``profile``, tracking its squared length, then wipe it.
+
+    The page with the longest vector comes last, so that it need not be written or wiped.
+    """
+    n_pages = (len(page_offsets) - 1) // scales.shape[1]
+    for modality in range(scales.shape[1]):
+        bounds = page_offsets[modality * n_pages :]
+        for row in range(start, stop):
+            last, longest = -1, -1
+            for entry in range(offsets[row], offsets[row + 1]):
+                length = bounds[pages[entry] + 1] - bounds[pages[entry]]
+                if length > longest:
+                    last, longest = np.int64(entry), np.int64(length)
+            squared = 0.0
+            for entry in range(offsets[row], offsets[row + 1]):
+                if np.int64(entry) != last:
+                    amount = amounts[entry]
+                    for item in range(bounds[pages[entry]], bounds[pages[entry] + 1]):
+                        before, added = profile[features[item]], amount * values[item]
+                        profile[features[item]] = before + added
+                        squared += added * (before + before + added)
+            if last >= 0:
+                amount = amounts[last]
+                for item in range(bounds[pages[last]], bounds[pages[last] + 1]):
+                    before, added = profile[features[item]], amount * values[item]
+                    squared += added * (before + before + added)
+            for entry in range(offsets[row], offsets[row + 1]):
+                if np.int64(entry) != last:
+                    for item in range(bounds[pages[entry]], bounds[pages[entry] + 1]):
+                        profile[features[item]] = 0.0
+            scales[row, modality] = _inverse_root(squared)

@@ -1,0 +1,203 @@
+"""From an estimator's input, sessions or a matrix, to partitions of factored profiles."""
+
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from sessionmix._compute.partitions import LocalPartitions, Partitions
+from sessionmix._support.checks import check_sample_weight, check_threads
+from sessionmix.profiles.basis import Basis, check_modality_weights, identity_basis, site_basis
+from sessionmix.profiles.factored import Profiles, factor
+from sessionmix.profiles.path_weights import (
+    PathWeighting,
+    check_path_weighting,
+    fit_path_weighting,
+    weigh_paths,
+)
+from sessionmix.profiles.rows import rows_of_matrix
+from sessionmix.sessions.container import Sessions
+from sessionmix.sessions.conversion import count_views, match_states
+from sessionmix.sessions.partitioned import PartitionedSessions, as_partitioned
+
+_MIN_MATCHED_SHARE = 0.1
+_MIN_PAGES_TO_JUDGE = 10  # after fitting, a few new sessions may well be all on new pages
+
+
+class ProfileSpace(NamedTuple):
+    """All that a fit learns about turning its input into profiles.
+
+    Attributes
+    ----------
+    pages : array of shape (n_pages,)
+        The site's pages, or else those of the training sessions, or the columns of a matrix.
+    weighting : PathWeighting or None
+        None after a fit on a matrix.
+    basis : Basis
+    vocabularies : dict of str to array
+        For each modality of the basis, in order, the names of its features.
+    """
+
+    pages: np.ndarray
+    weighting: PathWeighting | None
+    basis: Basis
+    vocabularies: dict[str, np.ndarray]
+
+    def feature_scales(self) -> np.ndarray:
+        """The root of its modality's weight for each feature, of shape (n_features,)."""
+        return np.repeat(np.sqrt(self.basis.weights), np.diff(self.basis.feature_offsets))
+
+
+class ProfileParts(NamedTuple):
+    """One :class:`Profiles` per partition, and whether they are in this process."""
+
+    partitions: Partitions
+    is_local: bool
+
+
+def fit_space(estimator: Any, X: Any, sample_weight: Any) -> tuple[ProfileSpace, Any, Any]:
+    """Learn the space that the estimator's arguments ask for, and set its public attributes.
+
+    Return also ``X`` and the weights, checked, as :func:`factor_input` takes them.
+    """
+    site, n_threads = estimator.site, check_threads(estimator.n_threads)
+    modality_weights = check_modality_weights(estimator.modality_weights, site)
+    factors = check_path_weighting(estimator.path_weighting)
+    weighting = None
+    if _is_matrix(X):
+        X = _check_matrix(estimator, X, reset=True)
+        weights: Any = check_sample_weight(sample_weight, X.shape[0])
+        pages = getattr(estimator, "feature_names_in_", None) if site is None else site.pages
+        pages = np.arange(X.shape[1]) if pages is None else pages
+        if X.shape[1] != len(pages):
+            raise ValueError(
+                f"X has {X.shape[1]} columns, but the site has {len(pages)} pages. A numeric "
+                "matrix holds one weight for each page; pass sessions as lists or as Sessions."
+            )
+        if factors not in (("auto",), ("uniform",)):
+            raise ValueError(
+                f"path_weighting={estimator.path_weighting!r} needs sessions. A numeric matrix "
+                "holds the path weights themselves: pass 'auto'."
+            )
+    else:
+        X = as_partitioned(X, n_threads)
+        weights = X.spread(check_sample_weight(sample_weight, len(X)))
+        views = X.partitions.sum(_count_views, weights)
+        pages = X.states[views > 0] if site is None else site.pages
+        page_of_state = match_states(X.states, pages)
+        _check_match(X.states, views, page_of_state, pages)
+        weighting = fit_path_weighting(factors, X.partitions, weights, page_of_state, len(pages))
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(estimator).pop(name, None)
+    if site is None:
+        space = ProfileSpace(pages, weighting, identity_basis(len(pages)), {"page": pages})
+    else:
+        vocabularies = {name: site.vocabulary(name) for name in modality_weights}
+        space = ProfileSpace(pages, weighting, site_basis(site, modality_weights), vocabularies)
+    estimator.modality_weights_ = modality_weights
+    estimator.path_weighting_ = None if weighting is None else weighting.factors
+    return space, X, weights
+
+
+def read_input(estimator: Any, X: Any, sample_weight: Any = None) -> ProfileParts:
+    """Check new input against a fitted estimator, and factor it."""
+    space, n_threads = estimator._space, check_threads(estimator.n_threads)
+    is_matrix = _is_matrix(X)
+    if is_matrix and space.weighting is not None:
+        raise ValueError(
+            "This estimator was fitted on sessions, but X is a numeric matrix. Pass sessions as "
+            "lists or as Sessions."
+        )
+    if is_matrix:
+        X = _check_matrix(estimator, X, reset=False)
+        return factor_input(space, X, check_sample_weight(sample_weight, X.shape[0]), n_threads)
+    X = as_partitioned(X, n_threads)
+    if space.weighting is None:
+        raise ValueError(
+            "This estimator was fitted on a numeric matrix, but X holds sessions (as a list of "
+            "lists of integers always does). Pass an array."
+        )
+    weights = X.spread(check_sample_weight(sample_weight, len(X)))
+    return factor_input(space, X, weights, n_threads, check_match=True)
+
+
+def factor_input(
+    space: ProfileSpace, X: Any, weights: Any, n_threads: int | None, check_match: bool = False
+) -> ProfileParts:
+    """Factor a checked matrix or partitioned sessions."""
+    if not isinstance(X, PartitionedSessions):
+        profiles = factor(rows_of_matrix(X), weights, space.basis, n_threads)
+        return ProfileParts(LocalPartitions([profiles], n_threads), True)
+    page_of_state = match_states(X.states, space.pages)
+    if check_match and np.count_nonzero(page_of_state < 0) >= _MIN_PAGES_TO_JUDGE:
+        views = X.partitions.sum(_count_views, None)
+        if np.count_nonzero(views) >= _MIN_PAGES_TO_JUDGE:
+            _check_match(X.states, views, page_of_state, space.pages)
+    arguments = weights, space.weighting, page_of_state, space.basis, n_threads
+    return ProfileParts(X.partitions.map(_factor_sessions, *arguments), X.is_local)
+
+
+def _factor_sessions(
+    sessions: Sessions,
+    weights: np.ndarray | None,
+    weighting: PathWeighting,
+    page_of_state: np.ndarray,
+    basis: Basis,
+    n_threads: int | None,
+) -> Profiles:
+    paths = weigh_paths(sessions, weighting, page_of_state, basis.n_pages)
+    return factor(paths, weights, basis, n_threads)
+
+
+def _is_matrix(X: Any) -> bool:
+    if isinstance(X, Sessions | PartitionedSessions):
+        return False
+    if sparse.issparse(X):
+        return True
+    if isinstance(X, list | tuple):
+        first = X[0] if X and isinstance(X[0], list | tuple | np.ndarray) else ()
+        return any(map(_is_fraction, first))
+    if not isinstance(X, np.ndarray):
+        if nw.dependencies.is_into_dataframe(X):
+            dtypes = nw.from_native(X, eager_only=True).schema.dtypes()
+            return not any(dtype.is_nested() or dtype in (nw.String, nw.Object) for dtype in dtypes)
+        if nw.dependencies.is_into_series(X) or not hasattr(X, "__array__"):
+            return False
+        X = np.asarray(X)
+    return X.ndim >= 2 and not (X.size and isinstance(X.flat[0], str))
+
+
+def _is_fraction(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, Integral)
+
+
+def _check_matrix(estimator: Any, X: Any, reset: bool) -> Any:
+    return validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64)
+
+
+def _count_views(sessions: Sessions, weights: np.ndarray | None) -> np.ndarray:
+    return count_views(sessions if weights is None or weights.all() else sessions[weights > 0])
+
+
+def _check_match(
+    states: np.ndarray, views: np.ndarray, page_of_state: np.ndarray, pages: np.ndarray
+) -> None:
+    """Refuse sessions that seem to spell their pages in another way than ``pages`` does."""
+    matched = views[page_of_state >= 0]
+    view_share = matched.sum() / views.sum()
+    page_share = np.count_nonzero(matched) / min(np.count_nonzero(views), len(pages))
+    # A busy home page can match by luck where no other page does.
+    if view_share >= 0.5 or min(view_share, page_share) >= _MIN_MATCHED_SHARE:
+        return
+    unvisited = np.ones(len(pages), dtype=bool)
+    unvisited[page_of_state[(page_of_state >= 0) & (views > 0)]] = False
+    theirs = states.take([np.where(page_of_state < 0, views, 0).argmax()]).tolist()[0]
+    ours = pages.take([len(pages) - 1 - unvisited[::-1].argmax()]).tolist()[0]
+    raise ValueError(
+        f"Only {view_share:.1%} of the page views, on {np.count_nonzero(matched)} of "
+        f"{np.count_nonzero(views)} pages, match the pages of the site or model. The sessions have "
+        f"{theirs!r}, and the site or model has {ours!r}. Spell them alike."
+    )

@@ -1,0 +1,123 @@
+"""Explicit session profiles, for use with any other estimator."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
+
+from sessionmix._compute.threads import thread_map
+from sessionmix.profiles.basis import Basis
+from sessionmix.profiles.factored import Profiles
+from sessionmix.profiles.site import Site
+from sessionmix.profiles.space import fit_space, read_input
+
+
+class ProfileVectorizer(TransformerMixin, BaseEstimator):
+    """Turn sessions into sparse profiles whose dot product is their similarity.
+
+    In each modality a profile is the weighted sum of the session's page vectors, scaled to the
+    length ``sqrt(weight)``. The modalities stand side by side. Profiles take far more memory than
+    sessions do; :class:`MultiModalBisectingKMeans` clusters without building them.
+
+    Parameters
+    ----------
+    site : Site, optional
+    modality_weights : mapping of str to float, optional
+    path_weighting : str or tuple of str, default="auto"
+    n_threads : int, optional
+        All as for :class:`MultiModalBisectingKMeans`.
+
+    Attributes
+    ----------
+    modality_weights_ : dict of str to float
+        The modalities used, in the order of their columns, with weights that sum to 1.
+    path_weighting_ : tuple of str
+        The factors of a view's weight. None after a fit on a matrix.
+
+    Examples
+    --------
+    >>> from sessionmix import ProfileVectorizer
+    >>> vectorizer = ProfileVectorizer(path_weighting="position")
+    >>> profiles = vectorizer.fit_transform([["a", "b"], ["b"]])
+    >>> vectorizer.get_feature_names_out().tolist()
+    ['page:a', 'page:b']
+    >>> (profiles @ profiles.T).toarray().round(2)
+    array([[1.  , 0.89],
+           [0.89, 1.  ]])
+    """
+
+    def __init__(
+        self,
+        site: Site | None = None,
+        modality_weights: dict[str, float] | None = None,
+        path_weighting: str | tuple[str, ...] = "auto",
+        *,
+        n_threads: int | None = None,
+    ) -> None:
+        self.site = site
+        self.modality_weights = modality_weights
+        self.path_weighting = path_weighting
+        self.n_threads = n_threads
+
+    def fit(self, X: Any, y: Any = None) -> "ProfileVectorizer":
+        """Learn the pages, their median view times and their rarity, as far as they are needed.
+
+        Parameters
+        ----------
+        X : sessions, or matrix of shape (n_sessions, n_pages)
+        y : ignored
+        """
+        self._space = fit_space(self, X, None)[0]
+        return self
+
+    def transform(self, X: Any) -> sparse.csr_array:
+        """Return the profiles of ``X``, of shape (n_sessions, n_features)."""
+        check_is_fitted(self)
+        parts = read_input(self, X).partitions
+        return _stack(parts.gather(_explicit_profiles, self._space.basis, self.n_threads))
+
+    def path_weights(self, X: Any) -> sparse.csr_array:
+        """Return the weight of each page in each session, of shape (n_sessions, n_pages).
+
+        The columns are the site's pages or, with no site, those of the training sessions.
+        """
+        check_is_fitted(self)
+        parts = read_input(self, X).partitions.gather(_paths, len(self._space.pages))
+        return _stack(parts).sorted_indices()
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name each column as ``"modality:feature"``."""
+        check_is_fitted(self)
+        _check_feature_names_in(self, input_features, generate_names=False)
+        vocabularies = self._space.vocabularies.items()
+        names = [f"{modality}:{name}" for modality, names in vocabularies for name in names]
+        return np.array(names, dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _paths(profiles: Profiles, n_pages: int) -> sparse.csr_array:
+    return profiles.paths.to_matrix(n_pages)
+
+
+def _explicit_profiles(profiles: Profiles, basis: Basis, n_threads: int | None) -> sparse.csr_array:
+    paths, vectors = _paths(profiles, basis.n_pages), basis.matrix
+    scales = profiles.scales * np.sqrt(basis.weights)
+
+    def build(block: tuple[int, int]) -> sparse.csr_array:
+        rows = slice(*block)
+        scaled = [sparse.diags_array(column) @ paths[rows] for column in scales[rows].T]
+        return (sparse.hstack(scaled, format="csr") @ vectors).sorted_indices()
+
+    blocks = profiles.blocks(len(scales), width=1 + vectors.nnz // vectors.shape[0] // 8)
+    return _stack(thread_map(build, blocks, n_threads))
+
+
+def _stack(blocks: list[sparse.csr_array]) -> sparse.csr_array:
+    return blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, format="csr")
