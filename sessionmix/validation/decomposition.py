@@ -3,13 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.linalg import blas
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-_MAX_DIRECT_SIDE = 200
+_MAX_DIRECT_SIDE = 150
 """Up to this many columns, solving the whole Gram matrix beats iterating."""
-_MAX_GRAM_SIDE = 2000
-"""Up to this many columns of a dense table, forming the Gram matrix pays for itself."""
 _TOLERANCE = 1e-11
 
 
@@ -61,9 +60,17 @@ class Residuals(NamedTuple):
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         """Multiply by one vector, or by the columns of a matrix."""
-        product = self.matrix @ vectors
-        product -= np.multiply.outer(self.left, self.right @ vectors)
-        return product
+        matrix = self.matrix
+        if sparse.issparse(matrix):
+            weights = np.einsum("i,i...->...", self.right, vectors)
+            return matrix @ vectors - np.multiply.outer(self.left, weights)
+        # SciPy's BLAS, as ARPACK uses: NumPy has threads of its own, and the two get in each
+        # other's way.
+        is_transposed = not matrix.flags.f_contiguous
+        stored = matrix.T if is_transposed else matrix
+        if vectors.ndim == 1:
+            return blas.dgemv(1.0, stored, vectors, trans=is_transposed)
+        return blas.dgemm(1.0, stored, vectors, trans_a=is_transposed)
 
     def gram(self) -> np.ndarray:
         """Return the inner products of the columns."""
@@ -107,9 +114,7 @@ def _leading_subspace(tall: Residuals, n_axes: int) -> np.ndarray:
     """Return orthonormal columns that span the leading right singular vectors."""
     side = tall.matrix.shape[1]
     if side <= max(_MAX_DIRECT_SIDE, 10 * n_axes):
-        return linalg.eigh(tall.gram(), driver="evd", check_finite=False)[1][:, -n_axes:]
-    if not sparse.issparse(tall.matrix) and side <= _MAX_GRAM_SIDE:
-        return _lanczos(tall.gram().dot, side, n_axes)
+        return np.linalg.eigh(tall.gram())[1][:, -n_axes:]
     wide = tall.transposed()
     return _lanczos(lambda vector: wide.times(tall.times(vector)), side, n_axes)
 
@@ -129,7 +134,8 @@ def _lanczos(gram_times: Any, side: int, n_axes: int) -> np.ndarray:
 
         operator = LinearOperator((side, side), times, dtype=np.float64)
         start = rng.standard_normal(side)
-        values, vectors = eigsh(operator, count, which="LA", v0=start, tol=tolerance, rng=rng)
+        width = 2 * count + 12
+        values, vectors = eigsh(operator, count, which="LA", v0=start, ncv=width, tol=tolerance)
         return values - shift, vectors
 
     # ARPACK's tolerance is relative, so it cannot converge to an eigenvalue of zero.

@@ -1,0 +1,109 @@
+"""Data whose structure, or lack of it, is known: for the verdict and the selectors."""
+
+import os
+
+import numpy as np
+
+from sessionmix.sessions.container import Sessions
+from sessionmix.sessions.encoding import offsets_of
+
+N_PAGES = 17
+REPETITIONS = int(os.environ.get("SESSIONMIX_REPETITIONS", "20"))
+
+
+def _sessions(codes: np.ndarray, lengths: np.ndarray, n_pages: int = N_PAGES) -> Sessions:
+    return Sessions.from_codes(codes, offsets_of(lengths), range(n_pages))
+
+
+def _walk(
+    chains: np.ndarray,
+    groups: np.ndarray,
+    lengths: np.ndarray,
+    rng: np.random.Generator,
+    back: float = 0.0,
+) -> Sessions:
+    """Follow ``chains[group, page]``, whose last row is the start, or else the back button."""
+    n_pages = chains.shape[2]
+    cumulative, starts = chains.cumsum(axis=2), offsets_of(lengths)[:-1]
+    codes = np.empty(lengths.sum(), dtype=np.int64)
+    below = np.full(len(codes), -1)  # the view under each one in the browser's history
+    for position in range(lengths.max()):
+        active = np.flatnonzero(lengths > position)
+        views = starts[active] + position
+        pages = codes[views - 1] if position else np.full(len(active), n_pages)
+        drawn = (cumulative[groups[active], pages] < rng.random((len(active), 1))).sum(axis=1)
+        codes[views] = drawn.clip(max=n_pages - 1)
+        if position:
+            below[views] = views - 1
+            returning = views[(below[views - 1] >= 0) & (rng.random(len(views)) < back)]
+            targets = below[returning - 1]
+            codes[returning], below[returning] = codes[targets], below[targets]
+    return _sessions(codes, lengths, n_pages)
+
+
+def independent_views(n_sessions: int, seed: int, mean_length: float = 5) -> Sessions:
+    """Every view is drawn from one distribution over the pages."""
+    rng = np.random.default_rng(seed)
+    lengths = rng.geometric(1 / mean_length, n_sessions)
+    return _sessions(rng.choice(N_PAGES, lengths.sum(), p=rng.dirichlet(np.ones(N_PAGES))), lengths)
+
+
+def one_population(
+    n_sessions: int,
+    seed: int,
+    *,
+    mean_length: float = 5,
+    heavy_tails: bool = False,
+    back: float = 0.0,
+) -> Sessions:
+    """Everyone follows one chain, and presses the back button with probability ``back``."""
+    rng = np.random.default_rng(seed)
+    if heavy_tails:
+        lengths = rng.zipf(1.9, n_sessions).clip(max=500)
+    else:
+        lengths = rng.geometric(1 / mean_length, n_sessions)
+    chain = rng.dirichlet(np.ones(N_PAGES), (1, N_PAGES + 1))
+    return _walk(chain, np.zeros(n_sessions, dtype=int), lengths, rng, back)
+
+
+def order_only(n_sessions: int, seed: int) -> Sessions:
+    """Three groups view all pages equally often, but each favours its own tour of them."""
+    rng = np.random.default_rng(seed)
+    chains = np.full((3, N_PAGES + 1, N_PAGES), 1 / N_PAGES)
+    for chain in chains:
+        chain[:-1] = 0.6 * chain[:-1] + 0.4 * np.eye(N_PAGES)[rng.permutation(N_PAGES)]
+    return _walk(chains, rng.integers(3, size=n_sessions), rng.geometric(0.2, n_sessions), rng)
+
+
+def disjoint_pages(n_sessions: int, seed: int) -> Sessions:
+    """Three groups each keep to six pages of their own."""
+    rng = np.random.default_rng(seed)
+    chains = np.zeros((3, 19, 18))
+    for group, chain in enumerate(chains):
+        chain[:, 6 * group : 6 * group + 6] = rng.dirichlet(np.ones(6), 19)
+    return _walk(chains, rng.integers(3, size=n_sessions), rng.integers(3, 8, n_sessions), rng)
+
+
+def four_gaussians(seed: int, n_rows: int = 400) -> np.ndarray:
+    """Unit Gaussians at the corners of a square, six standard deviations apart."""
+    rng = np.random.default_rng(seed)
+    corners = np.array([[0, 0], [6, 0], [0, 6], [6, 6]])
+    return corners[np.arange(n_rows) % 4] + rng.standard_normal((n_rows, 2))
+
+
+def uniform_cube(seed: int, n_rows: int = 500, n_features: int = 3) -> np.ndarray:
+    """Points spread evenly over the unit cube."""
+    return np.random.default_rng(seed).random((n_rows, n_features))
+
+
+def uneven_tree(seed: int) -> tuple[Sessions, np.ndarray]:
+    """One large, diffuse group beside a small branch that holds four tight ones."""
+    rng = np.random.default_rng(seed)
+    views = np.zeros((5, 56))
+    views[0, :40] = 1 / 40
+    for group in range(1, 5):
+        views[group, 40:44] = 0.4 / 4
+        views[group, 41 + 3 * group : 44 + 3 * group] = 0.6 / 3
+    groups = rng.choice(5, 600, p=[0.6, 0.1, 0.1, 0.1, 0.1])
+    chains = np.repeat(views[:, None], 57, axis=1)
+    return _walk(chains, groups, rng.integers(10, 20, len(groups)), rng), groups

@@ -1,0 +1,74 @@
+"""Drive any clusterer or pipeline through its public methods."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from sessionmix.sessions.partitioned import PartitionedSessions
+
+
+def check_clusterer(estimator: Any) -> None:
+    """Refuse what cannot label sessions."""
+    can_label = hasattr(estimator, "predict") or hasattr(estimator, "fit_predict")
+    if isinstance(estimator, type) or not (hasattr(estimator, "fit") and can_label):
+        raise TypeError(
+            f"estimator={estimator!r:.200} is not a clusterer. Pass an instance that has fit, and "
+            "predict or fit_predict, such as MarkovMixture(3)."
+        )
+
+
+def final_step(estimator: Any) -> Any:
+    """Return the last step of a pipeline, or the estimator itself."""
+    return final_step(estimator.steps[-1][1]) if hasattr(estimator, "steps") else estimator
+
+
+def input_of_final_step(estimator: Any, X: Any) -> Any:
+    """Pass ``X`` through all but the last step of a fitted pipeline."""
+    if not hasattr(estimator, "steps"):
+        return X
+    return input_of_final_step(
+        estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X
+    )
+
+
+def is_frozen(estimator: Any) -> bool:
+    """Whether ``fit`` leaves the clusterer as it is, so that it may have seen any session."""
+    from sklearn.frozen import FrozenEstimator
+
+    parts = [estimator, final_step(estimator), getattr(final_step(estimator), "estimator", None)]
+    return any(isinstance(part, FrozenEstimator) for part in parts)
+
+
+def seeded_clone(estimator: Any, rng: np.random.Generator, *, reseed: bool = False) -> Any:
+    """Clone, drawing from ``rng`` each ``random_state`` that is None; with ``reseed``, all."""
+    copy = clone(estimator)
+    seeds = {
+        name: int(rng.integers(2**31 - 1))
+        for name, value in copy.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and (reseed or value is None)
+    }
+    return copy.set_params(**seeds)
+
+
+def is_remote(X: Any) -> bool:
+    """Whether ``X`` is on a cluster, so that nothing with a value per session may be kept."""
+    return isinstance(X, PartitionedSessions) and not X.is_local
+
+
+def fit_labels(estimator: Any, X: Any) -> np.ndarray:
+    """Fit ``estimator`` and return the cluster of each row of ``X``."""
+    if hasattr(estimator, "fit_predict"):
+        return np.asarray(estimator.fit_predict(X))
+    return np.asarray(estimator.fit(X, None).predict(X))
+
+
+@contextmanager
+def allowing_fewer_clusters() -> Iterator[None]:
+    """Silence trial fits, for which asking for more clusters than the data have is no mistake."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        yield

@@ -1,0 +1,133 @@
+"""The table of clusters against pages, and Pearson's figures for it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+
+from sessionmix._compute.jit import frozen, kernel
+from sessionmix.sessions.container import Sessions
+from sessionmix.sessions.encoding import factorize
+from sessionmix.validation.decomposition import inverse
+
+MAX_CELLS = 200_000_000
+MAX_CLUSTERS = 10_000
+
+
+@dataclass(frozen=True)
+class Visits:
+    """What each cluster viewed. The visits of two sets of sessions on one site add up.
+
+    Attributes
+    ----------
+    clusters : array of shape (n_clusters,)
+        The labels, sorted.
+    counts : array of shape (n_clusters, n_pages + 2)
+        Sessions, views of each page, and sessions again: the start and end states.
+    entries, exits : array of shape (n_pages,)
+        The sessions that begin, and that end, on each page.
+    """
+
+    clusters: np.ndarray
+    counts: np.ndarray
+    entries: np.ndarray
+    exits: np.ndarray
+
+    def __add__(self, other: "Visits") -> "Visits":
+        clusters = np.union1d(self.clusters, other.clusters)
+        counts = self.with_rows(clusters).counts + other.with_rows(clusters).counts
+        return Visits(clusters, counts, self.entries + other.entries, self.exits + other.exits)
+
+    def with_rows(self, clusters: np.ndarray) -> "Visits":
+        """Add an empty row for each of ``clusters`` that has none."""
+        clusters = np.union1d(self.clusters, clusters)
+        counts = np.zeros((len(clusters), self.counts.shape[1]), dtype=np.int64)
+        counts[np.searchsorted(clusters, self.clusters)] = self.counts
+        return Visits(clusters, counts, self.entries, self.exits)
+
+
+def number_clusters(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct labels, and each label's position among them."""
+    if labels.dtype.kind in "fb":
+        return np.unique(labels, return_inverse=True)
+    codes, distinct = factorize(labels, len(labels))
+    clusters, rank = np.unique(np.array(distinct, dtype=labels.dtype), return_inverse=True)
+    return clusters, rank[codes]
+
+
+def count_visits(sessions: Sessions, labels: np.ndarray) -> Visits:
+    """Count the views of each cluster in one pass."""
+    clusters, rows = number_clusters(labels)
+    n_pages = len(sessions.states)
+    return Visits(
+        clusters,
+        visit_counts(sessions, rows, len(clusters)),
+        np.bincount(sessions.codes[sessions.offsets[:-1]], minlength=n_pages),
+        np.bincount(sessions.codes[sessions.offsets[1:] - 1], minlength=n_pages),
+    )
+
+
+def visit_counts(sessions: Sessions, rows: np.ndarray, n_rows: int) -> np.ndarray:
+    """Return :attr:`Visits.counts` for sessions whose clusters are numbered below ``n_rows``."""
+    n_columns = len(sessions.states) + 2
+    if n_rows > MAX_CLUSTERS or n_rows * n_columns > MAX_CELLS:
+        raise ValueError(
+            f"{n_rows:,} clusters by {n_columns - 2:,} pages is too large a table: the limits are "
+            f"{MAX_CLUSTERS:,} clusters and {MAX_CELLS:,} cells. Check that the labels are "
+            "clusters, or group the pages with a PageCategorizer."
+        )
+    counts = np.zeros((n_rows, n_columns), dtype=np.int64)
+    _count(sessions.codes, sessions.offsets, frozen(rows, np.int64), counts)
+    counts[:, -1] = counts[:, 0]
+    return counts
+
+
+@kernel
+def _count(codes: np.ndarray, offsets: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> None:
+    """Add each session to ``counts[row, 0]``, and each view to ``counts[row, page + 1]``."""
+    for session in range(len(rows)):
+        row = rows[session]
+        counts[row, 0] += 1
+        for view in range(offsets[session], offsets[session + 1]):
+            counts[row, codes[view] + 1] += 1
+
+
+def equilibrium_table(counts: np.ndarray) -> np.ndarray:
+    """Return each cluster's equilibrium distribution, times its number of sessions.
+
+    Where the end leads back to the start, a chain's equilibrium is its visit frequencies.
+    """
+    return counts * (counts[:, 0] * inverse(counts.sum(axis=1)))[:, None]
+
+
+class Pearson(NamedTuple):
+    """Pearson's test of independence. Empty rows and columns take no part."""
+
+    statistic: float
+    dof: int
+    cramers_v: float
+    residuals: np.ndarray
+
+
+def pearson(table: np.ndarray) -> Pearson:
+    """Compare ``table`` with the product of its margins."""
+    row_sums, column_sums = table.sum(axis=1), table.sum(axis=0)
+    free_rows, free_columns = np.count_nonzero(row_sums) - 1, np.count_nonzero(column_sums) - 1
+    if min(free_rows, free_columns) < 1:
+        return Pearson(0.0, 0, 0.0, np.zeros(table.shape))
+    total = row_sums.sum()
+    residuals = table - np.outer(row_sums, column_sums / total)
+    residuals *= inverse(np.sqrt(row_sums))[:, None]
+    residuals *= inverse(np.sqrt(column_sums / total))
+    statistic = float(np.einsum("ij,ij->", residuals, residuals))
+    cramers_v = min(1.0, float(np.sqrt(statistic / total / min(free_rows, free_columns))))
+    return Pearson(statistic, int(free_rows * free_columns), cramers_v, residuals)
+
+
+def row_distances(table: np.ndarray) -> np.ndarray:
+    """Return the chi-square distances between the rows' profiles; NaN to an empty row."""
+    row_sums, masses = table.sum(axis=1), table.sum(axis=0) / table.sum()
+    distances = squareform(pdist(table * inverse(row_sums)[:, None] * inverse(np.sqrt(masses))))
+    distances[row_sums == 0] = distances[:, row_sums == 0] = np.nan
+    return distances
