@@ -1,0 +1,168 @@
+"""Cluster subsamples at every K, and read the number of clusters from how well they agree."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sessionmix._support.progress import Task
+from sessionmix.selection.agreement import pairwise_agreement
+from sessionmix.selection.references import null_reference
+from sessionmix.selection.rows import draw_indices, take_rows
+from sessionmix.selection.selector import run_fits
+from sessionmix.validation.clusterers import (
+    allowing_fewer_clusters,
+    final_step,
+    fit_labels,
+    input_of_final_step,
+    seeded_clone,
+)
+from sessionmix.validation.contingency import number_clusters
+
+NEAR_BEST = 0.02
+"""The largest K whose adjusted Rand index is this close to the best is the candidate."""
+MAX_INSTABILITY_RATIO = 0.4
+"""The candidate's ``1 - index`` may be at most this share of the null references' mean."""
+N_REFERENCES = 5
+N_REFERENCE_SUBSAMPLES = 8
+
+
+class Survey(NamedTuple):
+    """The stability of each K. Values are NaN where most subsamples could not give K clusters.
+
+    Attributes
+    ----------
+    ks : array of shape (n_k,)
+    clusterings : array of shape (n_k, n_subsamples, n_rows)
+        Cluster numbers, and -1 for rows outside a subsample.
+    fowlkes_mallows : array of shape (n_k, n_pairs)
+    adjusted_rand : array of shape (n_k,)
+        The mean over the pairs.
+    errors : dict of int to Exception
+        The values of K that the estimator refused.
+    """
+
+    ks: np.ndarray
+    clusterings: np.ndarray
+    fowlkes_mallows: np.ndarray
+    adjusted_rand: np.ndarray
+    errors: dict[int, Exception]
+
+    def candidate(self) -> int | None:
+        """Return the position of the largest K above 1 that is nearly the most stable, if any."""
+        scores = np.where(self.ks > 1, self.adjusted_rand, np.nan)
+        if np.isnan(scores).all():
+            return None
+        return int(np.flatnonzero(scores >= np.nanmax(scores) - NEAR_BEST)[-1])
+
+    def peaks(self) -> np.ndarray:
+        """Return the values of K above 1 that are locally the most stable, best first."""
+        is_split = (self.ks > 1) & ~np.isnan(self.adjusted_rand)
+        ks, scores = self.ks[is_split], self.adjusted_rand[is_split]
+        padded = np.r_[-np.inf, scores, -np.inf]
+        is_peak = (scores >= padded[:-2]) & (scores > padded[2:])
+        return ks[is_peak][np.lexsort((-ks[is_peak], -scores[is_peak]))]
+
+
+@dataclass(frozen=True)
+class Resampler:
+    """Fits ``estimator``, whose parameter ``param`` is K, on random shares of the rows."""
+
+    estimator: Any
+    param: str
+    n_subsamples: int
+    share: float
+    rng: np.random.Generator
+    n_jobs: int | None
+
+    def survey(self, X: Any, ks: np.ndarray, task: Task) -> Survey:
+        """Measure the stability of each of ``ks`` on ``X``."""
+        clusterings, errors = self._cluster([X] * self.n_subsamples, ks, task)
+        n_pairs = self.n_subsamples * (self.n_subsamples - 1) // 2
+        fowlkes_mallows, adjusted_rand = np.full((2, len(ks), n_pairs), np.nan)
+        for index, k in enumerate(ks):
+            if k not in errors and np.median(clusterings[index].max(axis=1)) + 1 >= k:
+                fowlkes_mallows[index], adjusted_rand[index] = pairwise_agreement(
+                    clusterings[index]
+                )
+        return Survey(ks, clusterings, fowlkes_mallows, adjusted_rand.mean(axis=1), errors)
+
+    def null_stability(self, X: Any, k: int, task: Task) -> np.ndarray:
+        """Return the mean adjusted Rand index at ``k`` of each null reference for ``X``."""
+        n_subsamples = min(self.n_subsamples, N_REFERENCE_SUBSAMPLES)
+        references = [null_reference(X, self.rng) for _ in range(N_REFERENCES)]
+        repeated = [reference for reference in references for _ in range(n_subsamples)]
+        clusterings = self._cluster(repeated, np.array([k]), task)[0][0]
+        groups = np.split(clusterings, N_REFERENCES)
+        return np.array([pairwise_agreement(group).adjusted_rand.mean() for group in groups])
+
+    def _cluster(
+        self, datasets: list[Any], ks: np.ndarray, task: Task
+    ) -> tuple[np.ndarray, dict[int, Exception]]:
+        """Cluster one subsample of each of ``datasets`` at every K."""
+        n_rows = datasets[0].shape[0]
+        size = min(max(1, round(self.share * n_rows)), n_rows - 1)
+        subsamples = [draw_indices(n_rows, size, self.rng) for _ in datasets]
+        jobs = [
+            (seeded_clone(self.estimator, self.rng, reseed=True), self.param, ks.tolist(), X, rows)
+            for X, rows in zip(datasets, subsamples, strict=True)
+        ]
+        clusterings = np.full((len(ks), len(jobs), n_rows), -1, dtype=np.int16)
+        errors: dict[int, Exception] = {}
+        with task.subtask("subsamples", len(jobs)) as step:
+            outcomes = run_fits(_cluster_subsample, jobs, self.n_jobs, step)
+            for index, (labels, refused) in enumerate(outcomes):
+                clusterings[:, index, subsamples[index]] = labels
+                errors |= refused
+        return clusterings, errors
+
+
+def beats_references(stability: float, references: np.ndarray) -> bool:
+    """Whether an adjusted Rand index is clearly above those of the null references."""
+    is_far_above = 1 - stability <= MAX_INSTABILITY_RATIO * (1 - references.mean())
+    return bool(is_far_above and stability > references.max())
+
+
+def _cluster_subsample(
+    estimator: Any, param: str, ks: list[int], X: Any, rows: np.ndarray
+) -> tuple[np.ndarray, dict[int, Exception]]:
+    """Return the cluster numbers of ``rows`` at each K, and the errors of those that failed."""
+    subsample = take_rows(X, rows)
+    labels = np.zeros((len(ks), len(rows)), dtype=np.int16)
+    errors: dict[int, Exception] = {}
+    tree = None
+    with allowing_fewer_clusters():
+        for index, k in reversed(list(enumerate(ks))):
+            if k == 1:
+                break
+            if tree is not None:
+                found = tree.labels_at(k)
+            else:
+                try:
+                    found = fit_labels(estimator.set_params(**{param: k}), subsample)
+                except ValueError as error:
+                    errors[k] = error
+                    continue
+                if hasattr(final_step(estimator), "cut"):
+                    tree = _FittedTree.of(estimator, subsample, found)
+            labels[index] = number_clusters(found)[1]
+    return labels, errors
+
+
+class _FittedTree(NamedTuple):
+    """A fitted clusterer that has ``cut``, the input that reached it, and its finest labels."""
+
+    clusterer: Any
+    X: Any
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any, labels: np.ndarray) -> "_FittedTree":
+        return cls(final_step(estimator), input_of_final_step(estimator, X), labels)
+
+    def labels_at(self, k: int) -> np.ndarray:
+        if k > self.labels.max():
+            return self.labels
+        is_refined = getattr(self.clusterer, "refine", False)
+        model = self.clusterer.cut(k, self.X) if is_refined else self.clusterer.cut(k)
+        return np.asarray(model.labels_ if hasattr(model, "labels_") else model.predict(self.X))

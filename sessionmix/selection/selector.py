@@ -1,0 +1,186 @@
+"""What the two selectors share: finding K's parameter, running fits, and delegating."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin
+from sklearn.exceptions import FitFailedWarning
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+
+from sessionmix._support.checks import check_integer
+from sessionmix._support.progress import ProgressMixin, Task
+from sessionmix.selection.rows import as_rows, count_rows
+from sessionmix.validation.clusterers import check_clusterer, fit_labels, is_remote
+
+MAX_K = 1000
+
+
+def _inner_has(name: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "best_estimator_", self.estimator), name)
+
+
+class KSelector(
+    ProgressMixin, MetaEstimatorMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
+):
+    """Base of the estimators that choose a number of clusters and then act as that clusterer."""
+
+    estimator: Any
+    k_range: Any
+    param_name: str | None
+    n_jobs: int | None
+
+    def _check_shared(self, X: Any) -> tuple[Any, np.ndarray, str]:
+        """Return the rows of ``X``, the sorted values of K, and the name of K's parameter."""
+        check_clusterer(self.estimator)
+        ks, param = _check_k_range(self.k_range), _k_parameter(self.estimator, self.param_name)
+        X = as_rows(X, self.estimator)
+        if (n_rows := count_rows(X)) < 2:
+            raise ValueError(f"X has {n_rows} sample(s). Choosing K needs at least 2.")
+        return X, ks, param
+
+    def _refit(self, estimator: Any, X: Any) -> None:
+        """Fit ``estimator`` on all of ``X`` and keep it as the best."""
+        if is_remote(X):
+            self._keep(estimator.fit(X), None)
+        else:
+            self._keep(estimator, fit_labels(estimator, X))
+
+    def _keep(self, estimator: Any, labels: np.ndarray | None) -> None:
+        self.best_estimator_ = estimator
+        vars(self).pop("labels_", None)
+        if labels is not None:
+            self.labels_ = labels
+
+    def _delegate(self, method: str, X: Any, **options: Any) -> Any:
+        check_is_fitted(self)
+        return getattr(self.best_estimator_, method)(X, **options)
+
+    def fit_predict(self, X: Any, y: Any = None, **options: Any) -> Any:
+        """Fit, and return each row's cluster."""
+        self.fit(X, y, **options)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
+
+    @available_if(_inner_has("predict"))
+    def predict(self, X: Any, **options: Any) -> Any:
+        """Call ``predict`` of the best estimator."""
+        return self._delegate("predict", X, **options)
+
+    @available_if(_inner_has("predict_proba"))
+    def predict_proba(self, X: Any, **options: Any) -> Any:
+        """Call ``predict_proba`` of the best estimator."""
+        return self._delegate("predict_proba", X, **options)
+
+    @available_if(_inner_has("transform"))
+    def transform(self, X: Any) -> Any:
+        """Call ``transform`` of the best estimator."""
+        return self._delegate("transform", X)
+
+    @available_if(_inner_has("transform"))
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Any:
+        """Fit, then transform ``X``."""
+        return self.fit(X, y, **options).transform(X)
+
+    @available_if(_inner_has("score_samples"))
+    def score_samples(self, X: Any, **options: Any) -> Any:
+        """Call ``score_samples`` of the best estimator."""
+        return self._delegate("score_samples", X, **options)
+
+    @available_if(_inner_has("score"))
+    def score(self, X: Any, y: Any = None) -> float:
+        """Call ``score`` of the best estimator."""
+        return self._delegate("score", X)
+
+    @available_if(_inner_has("get_feature_names_out"))
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns that ``transform`` gives."""
+        return self._delegate("get_feature_names_out", input_features)
+
+    def set_output(self, *, transform: str | None = None) -> "KSelector":
+        """Have ``transform`` give ``"default"`` arrays, or ``"pandas"`` or ``"polars"`` frames."""
+        for estimator in (self.estimator, getattr(self, "best_estimator_", None)):
+            if estimator is not None and hasattr(estimator, "set_output"):
+                estimator.set_output(transform=transform)
+        return self
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features, where the best estimator was fitted on a matrix."""
+        return self.best_estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the features, where the best estimator was fitted on a frame."""
+        return self.best_estimator_.feature_names_in_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            inner = get_tags(self.estimator)
+            tags.input_tags = inner.input_tags
+            tags.transformer_tags = inner.transformer_tags or tags.transformer_tags
+        return tags
+
+
+def run_fits(
+    function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], n_jobs: int | None, task: Task
+) -> Iterator[Any]:
+    """Yield ``function(*job)`` for each job, through joblib, as the steps of ``task``."""
+    results = Parallel(n_jobs, return_as="generator")(delayed(function)(*job) for job in jobs)
+    for _ in jobs:
+        with task.subtask("fit"):
+            result = next(results)
+        yield result
+    next(results, None)  # lets joblib finish
+
+
+def report_failures(errors: dict[int, Exception], n_tried: int) -> None:
+    """Raise if no K could be fitted; otherwise say which were left out."""
+    if errors and len(errors) == n_tried:
+        raise errors[min(errors)]
+    if errors:
+        warnings.warn(
+            f"K = {', '.join(map(str, sorted(errors)))} could not be fitted and was left out: "
+            f"{errors[min(errors)]}",
+            FitFailedWarning,
+            stacklevel=2,
+        )
+
+
+def _check_k_range(k_range: Any) -> np.ndarray:
+    if not isinstance(k_range, Iterable) or isinstance(k_range, str | Iterator):
+        raise TypeError(f"k_range={k_range!r} is not a sequence. Pass one such as range(1, 11).")
+    ks = [check_integer("A value in k_range", k, 1, MAX_K) for k in islice(k_range, MAX_K + 1)]
+    if not ks:
+        raise ValueError(f"k_range={k_range!r} is empty. Pass one such as range(1, 11).")
+    return np.unique(ks)
+
+
+def _k_parameter(estimator: Any, param_name: str | None) -> str:
+    """Return the parameter that sets the number of clusters, looking inside wrappers."""
+    names = estimator.get_params()
+    if param_name is not None:
+        if param_name not in names:
+            raise ValueError(
+                f"param_name={param_name!r} is not a parameter of the estimator. Pass one of its "
+                "get_params(), such as 'n_clusters' or 'step__n_clusters'."
+            )
+        return param_name
+    prefix, inner = "", estimator
+    while inner is not None:
+        for name in (f"{prefix}n_clusters", f"{prefix}n_components"):
+            if name in names:
+                return name
+        step, inner = getattr(inner, "steps", [("estimator", getattr(inner, "estimator", None))])[
+            -1
+        ]
+        prefix += f"{step}__"
+    raise ValueError(
+        f"{type(estimator).__name__} has no n_clusters or n_components to vary. Pass param_name= "
+        "with the parameter that sets the number of clusters."
+    )

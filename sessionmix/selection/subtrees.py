@@ -1,0 +1,155 @@
+"""Cut a tree of clusters at uneven depths: split a subtree while it has stable structure."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from sessionmix._support.progress import Task
+from sessionmix.selection.agreement import best_jaccard, mean_where_present
+from sessionmix.selection.resampling import Resampler, Survey, beats_references
+from sessionmix.selection.rows import take_rows
+from sessionmix.validation.clusterers import (
+    allowing_fewer_clusters,
+    final_step,
+    input_of_final_step,
+)
+
+_MIN_ROWS = 10
+"""A smaller subtree has too few distinct subsamples to show that it is stable."""
+_MAX_LEAVES = 256
+
+
+class Finding(NamedTuple):
+    """What resampling showed inside one subtree."""
+
+    node: int
+    size: int
+    k: int = 1
+    adjusted_rand: float = math.nan
+    null_adjusted_rand: float = math.nan
+    is_stable: bool = False
+
+
+class LocalCut(NamedTuple):
+    """The pruned estimator, each cluster's stability, and the findings as a dict of arrays."""
+
+    estimator: Any
+    cluster_stability: np.ndarray
+    splits: dict[str, np.ndarray]
+
+
+def check_has_tree(estimator: Any) -> None:
+    """Refuse an estimator whose tree cannot be pruned."""
+    clusterer = final_step(estimator)
+    if not (hasattr(clusterer, "prune") and hasattr(clusterer, "decision_path")):
+        raise TypeError(
+            f"strategy='local' prunes a tree of clusters, which {type(clusterer).__name__} does "
+            "not offer. Use MultiModalBisectingKMeans, or strategy='global'."
+        )
+
+
+class GrowingTree:
+    """A tree fitted on all of ``X``, and refitted deeper when a leaf must be split.
+
+    The seed is fixed, so a deeper fit keeps the nodes of a shallower one.
+    """
+
+    def __init__(self, estimator: Any, param: str, n_leaves: int, X: Any, sample: Any) -> None:
+        self._template, self._param, self._X, self._sample = estimator, param, X, sample
+        self._grow(n_leaves)
+
+    def _grow(self, n_leaves: int) -> None:
+        self._n_leaves = n_leaves
+        with allowing_fewer_clusters():
+            self.estimator = (
+                clone(self._template).set_params(**{self._param: n_leaves}).fit(self._X)
+            )
+        self.clusterer = final_step(self.estimator)
+        inputs = input_of_final_step(self.estimator, self._sample)
+        self._members = self.clusterer.decision_path(inputs).tocsc()
+
+    def rows_of(self, node: int) -> np.ndarray:
+        """Return the rows of the sample under ``node``, sorted."""
+        return self._members.indices[slice(*self._members.indptr[node : node + 2])]
+
+    def children_of(self, node: int) -> list[int]:
+        """Return the two children of ``node``, or none if it cannot be split."""
+        while self.clusterer.tree_.children[node, 0] < 0:
+            if self.clusterer.n_clusters_ < self._n_leaves or self._n_leaves >= _MAX_LEAVES:
+                return []
+            self._grow(2 * self._n_leaves)
+        return self.clusterer.tree_.children[node].tolist()
+
+    def pruned(self, leaves: list[int]) -> Any:
+        """Return the estimator with ``leaves`` as its clusters."""
+        needs_data = getattr(self.clusterer, "refine", False)
+        inputs = input_of_final_step(self.estimator, self._X) if needs_data else None
+        return _with_final_step(self.estimator, self.clusterer.prune(leaves, inputs))
+
+
+def _with_final_step(estimator: Any, clusterer: Any) -> Any:
+    if not hasattr(estimator, "steps"):
+        return clusterer
+    name, last = estimator.steps[-1]
+    return estimator.set_params(**{name: _with_final_step(last, clusterer)})
+
+
+def cut_locally(
+    tree: GrowingTree, sample: Any, root: Survey, resampler: Resampler, task: Task
+) -> LocalCut:
+    """Split subtrees, largest first, while they are stable and ``root.ks`` allows more clusters.
+
+    A subtree counts as stable if any K in it is, not only 2: three equally distant groups have no
+    stable bisection, but need one all the same.
+    """
+    fewest, most = root.ks[0], root.ks[-1]
+    waiting, leaves, findings, stability = [0], [], [], {0: 1.0}
+    while waiting and len(waiting) + len(leaves) < most:
+        node = max(waiting, key=lambda node: len(tree.rows_of(node)))
+        waiting.remove(node)
+        rows = tree.rows_of(node)
+        finding, survey = Finding(node, len(rows)), None
+        if len(rows) >= _MIN_ROWS:
+            members = take_rows(sample, rows)
+            ks = np.arange(2, min(most, len(rows) // 2) + 1)
+            survey = resampler.survey(members, ks, task) if node else root
+            finding = _examine(finding, survey, members, resampler, task)
+        is_needed = len(waiting) + len(leaves) + 1 < fewest
+        children = tree.children_of(node) if finding.is_stable or is_needed else []
+        findings.append(finding)
+        for child in children:
+            stability[child] = _best_match(np.isin(rows, tree.rows_of(child)), survey)
+        waiting += children
+        leaves += [] if children else [node]
+
+    leaves = sorted(leaves + waiting)
+    estimator = tree.pruned(leaves)
+    # Pruning renumbers the nodes, but keeps their order.
+    kept = sorted(stability)
+    cluster_stability = [stability[kept[leaf]] for leaf in final_step(estimator).tree_.leaves]
+    findings = [finding._replace(node=kept.index(finding.node)) for finding in findings]
+    splits = {name: np.array([getattr(one, name) for one in findings]) for name in Finding._fields}
+    return LocalCut(estimator, np.array(cluster_stability), splits)
+
+
+def _examine(
+    finding: Finding, survey: Survey, members: Any, resampler: Resampler, task: Task
+) -> Finding:
+    candidate = survey.candidate()
+    if candidate is None:
+        return finding
+    k, stability = int(survey.ks[candidate]), float(survey.adjusted_rand[candidate])
+    references = resampler.null_stability(members, k, task)
+    is_stable = beats_references(stability, references)
+    return Finding(finding.node, finding.size, k, stability, references.mean(), is_stable)
+
+
+def _best_match(is_member: np.ndarray, survey: Survey | None) -> float:
+    """Return a child's mean Jaccard similarity to its best match, at any K, in each subsample."""
+    if survey is None:
+        return math.nan
+    labels = is_member.astype(np.intp)
+    matches = [best_jaccard(labels, 2, clusterings)[:, 1] for clusterings in survey.clusterings]
+    return float(mean_where_present(np.max(matches, axis=0)))
