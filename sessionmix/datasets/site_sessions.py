@@ -17,6 +17,7 @@ _WORDS_PER_TOPIC = 30
 _COMMON_WORDS = 2000
 # A page's words are common ones, its group's, its branches' in the tree, or its task's.
 _WORD_SOURCES = (0.35, 0.35, 0.15, 0.15)
+_RELATED_SHARE = 0.4  # of the pages read, those drawn from any task of the group
 _SECONDS = {"navigation": 4.0, "index": 8.0, "task": 30.0, "stray": 5.0}
 
 
@@ -39,6 +40,11 @@ class _Layout(NamedTuple):
     def n_pages(self) -> int:
         return self.first_task_page + self.n_tasks * self.pages_per_task
 
+    def related_task(self, tasks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw a task from the group of each of ``tasks``."""
+        first = tasks - tasks % self.tasks_per_group
+        return first + rng.integers(self.tasks_per_group, size=len(tasks))
+
     def page_of_task(self, tasks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw a page for each of ``tasks``, favouring its first pages."""
         within = (self.pages_per_task * rng.random(len(tasks)) ** 2).astype(np.intp)
@@ -58,10 +64,10 @@ def make_site_sessions(
 ) -> tuple[Sessions, Site, np.ndarray]:
     """Generate a site with text and links, and timed sessions in planted groups of tasks.
 
-    Every visitor enters at a shared navigation page, then reads the pages of one task, passing
-    through more navigation pages and the index of the task's group. The defaults have the shape of
-    Heer and Chi's study: 104 sessions on 15 tasks in 5 groups. That study's data is not public,
-    and this is no copy of it.
+    Every visitor enters at a shared navigation page, then reads the pages of one task and some of
+    related tasks, passing through more navigation pages and the index of the task's group. The
+    defaults have the shape of Heer and Chi's study: 104 sessions on 15 tasks in 5 groups. That
+    study's data is not public, and this is no copy of it.
 
     Parameters
     ----------
@@ -169,8 +175,6 @@ def _make_site(
         for task, number in zip(tasks.tolist(), within.tolist(), strict=True)
     ]
     index_pages = n_navigation + tasks // layout.tasks_per_group
-    sibling_tasks = tasks - tasks % layout.tasks_per_group
-    sibling_tasks += rng.integers(layout.tasks_per_group, size=len(tasks))
     links = [
         (0, np.arange(1, first)),
         (np.arange(1, layout.n_pages), 0),
@@ -179,7 +183,7 @@ def _make_site(
         (task_pages, rng.integers(1, n_navigation, len(tasks))),
         (task_pages, layout.page_of_task(tasks, rng)),
         (task_pages, layout.page_of_task(tasks, rng)),
-        (task_pages, layout.page_of_task(sibling_tasks, rng)),
+        (task_pages, layout.page_of_task(layout.related_task(tasks, rng), rng)),
     ]
     pairs = np.hstack([np.broadcast_arrays(*ends) for ends in links]).T
     return Site(
@@ -199,7 +203,7 @@ def _make_words(n_words: int, rng: np.random.Generator) -> np.ndarray:
 def _browse(
     layout: _Layout, tasks: np.ndarray, offsets: np.ndarray, noise: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each view's page and seconds. A session's last two views are of its own task."""
+    """Return each view's page and seconds. A session's last two views are in its own group."""
     task = np.repeat(tasks, np.diff(offsets))
     navigation, index, reading, stray = range(len(_SECONDS))
     odds = [*((1 - noise) * np.array([0.2, 0.2, 0.6])), noise]
@@ -207,7 +211,9 @@ def _browse(
     kind[offsets[:-1]] = navigation
     kind[offsets[1:] - 1] = kind[offsets[1:] - 2] = reading
 
-    read_task = np.where(kind == stray, rng.integers(layout.n_tasks, size=len(task)), task)
+    is_related = rng.random(len(task)) < _RELATED_SHARE
+    read_task = np.where(is_related, layout.related_task(task, rng), task)
+    read_task[kind == stray] = rng.integers(layout.n_tasks, size=np.count_nonzero(kind == stray))
     codes = layout.page_of_task(read_task, rng)
     codes[kind == index] = len(_NAVIGATION) + task[kind == index] // layout.tasks_per_group
     favouring_home = rng.random(np.count_nonzero(kind == navigation)) ** 3

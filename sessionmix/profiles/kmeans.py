@@ -90,7 +90,7 @@ class MultiModalBisectingKMeans(
     >>> from sessionmix import MultiModalBisectingKMeans, Site
     >>> site = Site(
     ...     ["/mono", "/colour", "/jobs", "/apply"],
-    ...     content=["laser printer", "colour printer", "open jobs", "apply for jobs"],
+    ...     content=["laser printer", "colour printer", "open jobs", "jobs: apply"],
     ... )
     >>> sessions = [["/mono"], ["/jobs", "/apply"], ["/colour"], ["/mono", "/colour"]]
     >>> model = MultiModalBisectingKMeans(2, site=site, random_state=0).fit(sessions)
@@ -98,8 +98,8 @@ class MultiModalBisectingKMeans(
     array([0, 1, 0, 0])
     >>> model.predict([["/apply"]])
     array([1])
-    >>> [list(words) for words in model.top_features(1)]
-    [['printer'], ['jobs']]
+    >>> [sorted(words) for words in model.top_features(3)]
+    [['colour', 'laser', 'printer'], ['apply', 'jobs', 'open']]
     """
 
     def __init__(
