@@ -1,73 +1,78 @@
-"""Find the client's address among those that servers and proxies write."""
+"""Read the addresses and host names that servers and proxies write."""
 
-from __future__ import annotations
+import re
 
-from sessionmix.io.logs import lazy_polars as pl
+_IP = r"(?:\d+\.\d+\.\d+\.\d+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*+)"
+_NAME = r'[^\s,"]++'
+_IS_IP = re.compile(_IP).fullmatch
+_IS_BARE = re.compile(r"\d[\d.]*|[0-9a-f]+:[0-9a-f]*:[0-9a-f:]*").fullmatch
+_IS_LIST = re.compile(rf"(?:{_IP}|unknown)(?:, ?(?:{_IP}|unknown))*+").fullmatch
+_HEAD = re.compile(rf'(?:(?!{_IP} )({_NAME}) )?((?:"[^"]*"|{_NAME}(?:, ?{_NAME})*+)(?: {_NAME})?)')
+_HOP = re.compile(r'[^\s,"+]+')
+_WRAPPED = re.compile(r"\[([^\]]*)\](?::\d+)?|([^:]+):\d+")
+_MAPPED = re.compile(r"(?i)::ffff:(?=\d+\.)")
+_IS_INTERNAL = re.compile(
+    r"(?i)10\.|127\.|192\.168\.|169\.254\.|172\.(?:1[6-9]|2\d|3[01])\."
+    r"|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7])\.|::1$|f[cd][0-9a-f]{2}:|fe80:"
+).match
 
-_IP = r"(?:\d+\.\d+\.\d+\.\d+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*)"
-_HOP = r'[^\s,"]+'
-_NOT_PUBLIC = (
-    r"(?i)^(?:10\.|127\.|192\.168\.|169\.254\.|172\.(?:1[6-9]|2\d|3[01])\."
-    r"|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7])\.|::1$|f[cd][0-9a-f]{2}:|fe80:)"
-)
 
+def split_prefix(text: str) -> tuple[str, str, str]:
+    """Return the host, addresses and user from what precedes the time in a Common line.
 
-def split_prefix(prefixes: pl.Series) -> pl.DataFrame:
-    """Split what precedes the time in a Common line into host, client and user.
-
-    That is ``[host] addresses ident user``, where the addresses may be a list and the user may
-    have spaces. The client is null where the text is something else.
+    That is ``[host] addresses ident user``, where the user may have spaces. The addresses are
+    empty if the text is something else.
     """
-    plain = prefixes.str.strip_suffix(" - -")
-    if not plain.str.contains(" ", literal=True).any():
-        nothing = pl.Series(dtype=pl.String).extend_constant(None, len(plain))
-        client = plain.set(plain == prefixes, None)
-        return pl.DataFrame({"host": nothing, "client": client, "user": nothing})
-    text = pl.col("text")
-    by_dash = text.str.extract_groups(r"^(?P<head>.+?) +- +(?P<user>.+)$")
-    by_count = text.str.extract_groups(r"^(?P<head>.+) +\S+ +(?P<user>\S+)$")
-    parts = pl.when(text.str.contains(" - ", literal=True)).then(by_dash).otherwise(by_count)
-    head = pl.col("head")
-    host = head.str.extract(rf"^({_HOP}) ")
-    host = pl.when(~host.str.contains(rf"^{_IP}$")).then(host)
-    client = head.str.slice((host.str.len_chars() + 1).fill_null(0))
-    is_chain = client.str.contains(rf'^(?:"[^"]*"|{_HOP}(?:, ?{_HOP})*)(?: {_HOP})?$')
-    frame = prefixes.to_frame("text").select(parts.struct.unnest())
-    return frame.select(host=host, client=pl.when(is_chain).then(client), user="user")
+    head, dash, user = text.partition(" - ")
+    if not dash:
+        head, _, user = [*text.rsplit(" ", 2), "", ""][:3]
+    if not user:
+        return "", "", ""
+    user = "" if user in ("-", '""') else user
+    if " " not in head:
+        return "", head, user
+    match = _HEAD.fullmatch(head.rstrip())
+    return (match[1] or "", match[2], user) if match else ("", "", "")
 
 
-def address_lists(texts: pl.Series) -> pl.Series:
-    """Keep the texts that look like an ``X-Forwarded-For`` header."""
-    is_list = texts.str.contains(rf"^(?:{_IP}|unknown)(?:, ?(?:{_IP}|unknown))*$")
-    return texts.set(~is_list.fill_null(False), None)
+def address_list(text: str) -> str:
+    """Return the text if it looks like an ``X-Forwarded-For`` header."""
+    return text if _IS_LIST(text) else ""
 
 
-def without_port(texts: pl.Series) -> pl.Series:
-    """Cut the port from addresses that always have one, so IPv6 needs no brackets."""
-    return texts.str.replace(r":\d+$", "")
+def without_port(text: str) -> str:
+    """Cut off a final port. An IPv6 address must have either a port or brackets."""
+    rest, colon, port = text.rpartition(":")
+    return rest if colon and port.isdecimal() else text
 
 
-def choose_hop(chains: pl.Series, hop: int | None) -> pl.Series:
-    """Return one address of each chain, without its port.
+def host_name(text: str) -> str:
+    """Return a host in lower case and without a port."""
+    return "" if text in ("-", "_") else without_port(text).lower().removesuffix(".")
+
+
+def site_name(host: str) -> str:
+    """Return one name for the spellings of a host."""
+    return host_name(host).removeprefix("www.")
+
+
+def choose_hop(hop: int | None, chain: str) -> str:
+    """Return one address of a chain, without its port.
 
     None picks the first public address, or else the first. A position past either end of a short
     chain picks that end.
     """
-    is_plain = chains.str.contains(r'^[^\s,"+:]+$|^[0-9a-f]+:[0-9a-f]*:[0-9a-f:]*$')
-    others = (~is_plain).fill_null(False).arg_true()
-    if others.is_empty():
-        return chains
-    address = pl.element()
-    bare = address.str.replace(r"^\[([^\]]*)\](?::\d+)?$|^([^:]+):\d+$", "${1}${2}")
-    hops = chains.gather(others).str.extract_all(r'[^\s,"+]+')
-    hops = hops.list.eval(bare.str.replace(r"(?i)^::ffff:(\d+\.)", "${1}"))
-    hops = hops.list.filter(~address.is_in(["-", "unknown"]))
+    if _IS_BARE(chain):
+        return chain
+    hops = [_bare(text) for text in _HOP.findall(chain) if text not in ("-", "unknown")]
+    if not hops:
+        return ""
     if hop is None:
-        public = hops.list.filter(
-            address.str.contains(f"^{_IP}$") & ~address.str.contains(_NOT_PUBLIC)
-        )
-        chosen = public.list.first().fill_null(hops.list.first())
-    else:
-        end = hops.list.first() if hop < 0 else hops.list.last()
-        chosen = hops.list.get(hop, null_on_oob=True).fill_null(end)
-    return chains.clone().scatter(others, chosen)
+        return next((text for text in hops if _IS_IP(text) and not _IS_INTERNAL(text)), hops[0])
+    return hops[max(-len(hops), min(hop, len(hops) - 1))]
+
+
+def _bare(address: str) -> str:
+    if match := _WRAPPED.fullmatch(address):
+        address = match[1] or match[2] or ""
+    return address[7:] if _MAPPED.match(address) else address

@@ -1,17 +1,17 @@
 """Decide which requests are page views, and name their users and pages."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from sessionmix.io.logs import lazy_polars as pl
+from sessionmix.io.logs.addresses import site_name
 from sessionmix.io.logs.columns import Coded
-from sessionmix.io.logs.decoding import host_names
+from sessionmix.io.logs.decoding import MISSING, Requests
 from sessionmix.io.logs.options import LogOptions
-from sessionmix.io.logs.robots import is_robot
+from sessionmix.io.logs.robots import are_robots
 from sessionmix.io.urls import normalize_url
 
 REASONS = (
@@ -19,9 +19,25 @@ REASONS = (
     *("cgi", "path", "query", "no_user"),
 )
 """Why a request is not a page view. Where several hold, the first is given."""
+KEPT = len(REASONS)
 
-_CGI = r"(?i)/cgi(?:-bin)?/|\.cgi(?:/|$)"
-_FETCHED_BY_SOFTWARE = r"^/(?:robots\.txt|ads\.txt|\.well-known/.*|_next/image)$"
+_CODE = {reason: code for code, reason in enumerate(REASONS)}
+_FETCHED_BY_SOFTWARE = ("/robots.txt", "/ads.txt", "/.well-known/", "/_next/image")
+_CGI = re.compile(r"/cgi(?:-bin)?/|\.cgi(?:/|$)")
+_MAX_REMEMBERED = 1_000_000
+
+
+class _Answers(dict[str, Any]):
+    """Calls a function once for each text."""
+
+    def __init__(self, function: Callable[[str], Any]) -> None:
+        self.function = function
+
+    def __missing__(self, text: str) -> Any:
+        answer = self.function(text)
+        if len(self) < _MAX_REMEMBERED:
+            self[text] = answer
+        return answer
 
 
 class Cleaner:
@@ -29,91 +45,77 @@ class Cleaner:
 
     def __init__(self, options: LogOptions) -> None:
         self.options = options
-        self._pages: dict[str | None, str | None] = {None: None}
-        self._is_robot: dict[str | None, bool] = {None: False}
+        self._is_robot: dict[str, bool] = {}
+        self._reason_of = _Answers(
+            partial(_judge_path, options, frozenset(options.asset_extensions))
+        )
+        self._page_of = _Answers(partial(normalize_url, keep_parameters=options.keep_parameters))
 
-    def classify(self, requests: dict[str, Coded]) -> tuple[pl.Series, np.ndarray]:
-        """Return each request's reason to be dropped or null, and the rows for robots.txt."""
-        path = requests["url"].map(_without_query)
-        reasons = np.full(len(path.codes), len(REASONS), np.uint32)
-        for reason, applies in self._rules(requests, path):
-            reasons[applies & (reasons == len(REASONS))] = REASONS.index(reason)
-        dropped = Coded(reasons, pl.Series([*REASONS, None], dtype=pl.Enum(REASONS))).expand()
-        return dropped, np.flatnonzero(path.test(lambda paths: paths == "/robots.txt"))
+    def classify(self, requests: Requests) -> tuple[np.ndarray, Coded, np.ndarray]:
+        """Return each request's reason or ``KEPT``, the pages of those kept, and robots.txt's rows."""
+        path = Coded(requests.url.codes, [url.partition("?")[0] for url in requests.url.values])
+        reasons = path.numbers(self._reason_of.__getitem__, np.uint8)
+        for reason, applies in self._rules(requests):
+            np.minimum(reasons, KEPT - applies.view(np.uint8) * (KEPT - _CODE[reason]), out=reasons)
+        source = requests.url if self.options.keep_parameters else path
+        pages = source.take(np.flatnonzero(reasons == KEPT)).map(self._page_of.__getitem__)
+        return reasons, pages, np.flatnonzero(path.numbers("/robots.txt".__eq__))
 
-    def _rules(self, requests: dict[str, Coded], path: Coded) -> Iterator[tuple[str, np.ndarray]]:
-        options, agent, status = self.options, requests["user_agent"], requests["status"]
-        if "user_agent" in options.robot_rules:
-            yield "robot", agent.test(partial(_remembered, self._is_robot, is_robot, pl.Boolean))
+    def _rules(self, requests: Requests) -> Iterator[tuple[str, np.ndarray]]:
+        options, agent, status = self.options, requests.user_agent, requests.status
+        if "user_agent" in options.robot_rules and any(agent.values):
+            if new := list(set(agent.values).difference(self._is_robot)):
+                self._is_robot.update(zip(new, are_robots(new), strict=True))
+            yield "robot", agent.numbers(self._is_robot.__getitem__)
         if options.robot_agents:
-            yield "robot", agent.test(_matches(options.robot_agents))
-        yield "no_request", ~path.test(lambda paths: paths.str.starts_with("/"))
+            yield "robot", agent.numbers(options.robot_agents.search)
         if options.hosts is not None:
-            sites = site_names(pl.Series(options.hosts, dtype=pl.String)).to_list()
-            yield "other_host", requests["host"].test(lambda h: ~site_names(h).is_in(sites))
-        if options.asset_extensions:
-            extensions = "|".join(map(pl.escape_regex, options.asset_extensions))
-            yield "asset", path.test(_matches(rf"(?i-u)\.(?:{extensions})(?u:[; ].*)?$"))
-            yield "asset", path.test(_matches(_FETCHED_BY_SOFTWARE))
-        if (methods := options.methods) is not None:
-            yield "method", requests["method"].test(lambda m: ~m.str.to_uppercase().is_in(methods))
-        if (statuses := options.statuses) is not None:
-            is_unwanted = status.test(lambda codes: ~codes.is_in(statuses))
-            yield "redirect", is_unwanted & status.test(lambda codes: codes // 100 == 3)
-            yield "error", is_unwanted & status.test(lambda codes: codes >= 400)
+            if len(status) and not any(requests.host.values):
+                raise ValueError(
+                    f"hosts={list(options.hosts)} cannot be applied, because the log does not say "
+                    "which host was asked for. Leave it out, or pass a format= that has the host."
+                )
+            yield "other_host", ~requests.host.map(site_name).numbers(options.hosts.__contains__)
+        if options.methods is not None:
+            methods = {"", *options.methods}
+            yield "method", ~requests.method.map(str.upper).numbers(methods.__contains__)
+        if options.statuses is not None:
+            is_unwanted = ~np.isin(status, [MISSING, *options.statuses], kind="table")
+            yield "redirect", is_unwanted & (status >= 300) & (status < 400)
+            yield "error", is_unwanted & (status >= 400)
             yield "status", is_unwanted
-        if options.drop_cgi:
-            yield "cgi", path.test(_matches(_CGI))
-        if options.drop_paths:
-            yield "path", path.test(_matches(options.drop_paths))
         if options.drop_queries:
-            yield "query", requests["url"].test(_matches(r"\?."))
-        is_anonymous = requests["client"].test(pl.Series.is_null)
-        if options.user_field:
-            is_anonymous &= requests["user"].test(pl.Series.is_null)
-        yield "no_user", is_anonymous
-
-    def pages(self, url: Coded) -> Coded:
-        """Return the page that each URL names."""
-        kept = self.options.keep_parameters
-
-        def normalize(urls: pl.Series) -> list[str]:
-            return [normalize_url(text, kept) for text in urls]
-
-        source = url if kept else url.map(_without_query)
-        return source.map(partial(_remembered, self._pages, normalize, pl.String))
-
-    def users(self, client: Coded, agent: Coded, field: Coded) -> Coded:
-        """Return the user of each request. One who lacks the chosen field is known by address."""
-        if self.options.user == "address":
-            return client
-        visitors = client.combine(agent, visitor_names)
-        return field.combine(visitors, pl.Series.fill_null) if self.options.user_field else visitors
+            yield "query", requests.url.numbers(lambda url: "?" in url[:-1])
+        is_known = requests.client.numbers(bool)
+        yield (
+            "no_user",
+            ~(is_known | requests.user.numbers(bool) if options.user_field else is_known),
+        )
 
 
-def visitor_names(clients: pl.Series, agents: pl.Series) -> pl.Series:
-    """Join each address and user agent into one name."""
-    return (clients + " " + agents).fill_null(clients)
+def _judge_path(options: LogOptions, extensions: frozenset[str], path: str) -> int:
+    if not path.startswith("/"):
+        return _CODE["no_request"]
+    lower = path.lower()
+    _, dot, extension = lower.partition(";")[0].partition("#")[0].rpartition(".")
+    is_asset = dot and extension.partition(" ")[0] in extensions
+    if is_asset or (extensions and lower.startswith(_FETCHED_BY_SOFTWARE)):
+        return _CODE["asset"]
+    if options.drop_cgi and "cgi" in lower and _CGI.search(lower):
+        return _CODE["cgi"]
+    return _CODE["path"] if options.drop_paths and options.drop_paths.search(path) else KEPT
 
 
-def site_names(hosts: pl.Series) -> pl.Series:
-    """Return one name for the spellings of a host."""
-    return host_names(hosts).str.strip_prefix("www.")
+def visitors_of(requests: Requests) -> Coded:
+    """Join each request's address and user agent into one name."""
+    return requests.client.combine(
+        requests.user_agent,
+        lambda client, agent: f"{client} {agent}" if client and agent else client,
+    )
 
 
-def _without_query(urls: pl.Series) -> pl.Series:
-    return urls.str.splitn("?", 2).struct[0]
-
-
-def _matches(pattern: str) -> Callable[[pl.Series], pl.Series]:
-    return lambda texts: texts.str.contains(pattern)
-
-
-def _remembered(
-    answers: dict, function: Callable, dtype: pl.DataType, texts: pl.Series
-) -> pl.Series:
-    """Return ``function(texts)``, calling it only on texts that ``answers`` lacks."""
-    keys = texts.to_list()
-    if new := list(set(keys).difference(answers)):
-        answers.update(zip(new, list(function(pl.Series(new))), strict=True))
-    return pl.Series(list(map(answers.__getitem__, keys)), dtype=dtype)
+def users_of(requests: Requests, visitors: Coded, options: LogOptions) -> Coded:
+    """Return each request's user. One who lacks the chosen field is known as a visitor."""
+    if options.user_field:
+        return requests.user.combine(visitors, lambda user, visitor: user or visitor)
+    return requests.client if options.user == "address" else visitors

@@ -3,63 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sessionmix.io.logs import lazy_polars as pl
+from sessionmix.sessions.hashing import number_keys
 
 
 class Coded(NamedTuple):
-    """Row ``i`` is ``values[codes[i]]``."""
+    """Row ``i`` is the text ``values[codes[i]]``. The empty string stands for a missing value."""
 
     codes: np.ndarray
-    values: pl.Series
-
-    @classmethod
-    def of(cls, column: pl.Series) -> Coded:
-        """Encode a column of text, with the empty string for null."""
-        column = column.fill_null("")
-        values = column.unique(maintain_order=True)
-        return cls(column.cast(pl.Enum(values)).to_physical().to_numpy().astype(np.uint32), values)
+    values: list[str]
 
     @classmethod
     def absent(cls, n_rows: int) -> Coded:
-        """Return a column of nulls."""
-        return cls(np.zeros(n_rows, np.uint32), pl.Series([None], dtype=pl.String))
+        """Return a column in which every value is missing."""
+        return cls(np.zeros(n_rows, np.int32), [""])
 
-    def map(self, function: Callable[[pl.Series], pl.Series]) -> Coded:
-        """Apply an elementwise function."""
-        return Coded(self.codes, function(self.values))
+    def map(self, function: Callable[[str], str]) -> Coded:
+        """Replace each value."""
+        return Coded(self.codes, list(map(function, self.values)))
 
-    def test(self, predicate: Callable[[pl.Series], pl.Series]) -> np.ndarray:
-        """Return a boolean per row, False where the predicate gives null."""
-        return predicate(self.values).fill_null(False).to_numpy().take(self.codes)
+    def split(self, function: Callable[[str], tuple[str, ...]], n_parts: int) -> list[Coded]:
+        """Make several columns of one."""
+        parts = list(chain.from_iterable(map(function, self.values)))
+        return [Coded(self.codes, parts[index::n_parts]) for index in range(n_parts)]
+
+    def numbers(self, function: Callable[[str], Any], dtype: type = bool) -> np.ndarray:
+        """Return a boolean, or another number, for each row."""
+        return np.fromiter(map(function, self.values), dtype, len(self.values)).take(self.codes)
+
+    def distinct(self) -> Coded:
+        """Merge the values that have become equal."""
+        code_of = {value: code for code, value in enumerate(dict.fromkeys(self.values))}
+        return Coded(self.numbers(code_of.__getitem__, np.int32), list(code_of))
 
     def take(self, rows: np.ndarray) -> Coded:
         """Return these rows, with only the values that they use."""
         codes = self.codes.take(rows)
         is_used = np.zeros(len(self.values), dtype=bool)
         is_used[codes] = True
-        renumbered = np.cumsum(is_used, dtype=np.uint32) - np.uint32(1)
-        return Coded(renumbered.take(codes), self.values.filter(pl.Series(is_used)))
+        values = list(map(self.values.__getitem__, np.flatnonzero(is_used).tolist()))
+        return Coded((np.cumsum(is_used, dtype=np.int32) - 1).take(codes), values)
 
-    def combine(self, other: Coded, function: Callable[[pl.Series, pl.Series], pl.Series]) -> Coded:
-        """Apply an elementwise function to each distinct pair of values."""
-        width = len(other.values)
-        pairs, codes = np.unique(
-            self.codes.astype(np.int64) * width + other.codes, return_inverse=True
+    def combine(self, other: Coded, function: Callable[[str, str], str]) -> Coded:
+        """Make one column of two, calling ``function`` on each distinct pair of values."""
+        codes, firsts = number_keys(self.codes.astype(np.int64) << 32 | other.codes)
+        pairs = (
+            map(side.values.__getitem__, side.codes[firsts].tolist()) for side in (self, other)
         )
-        values = function(self.values.gather(pairs // width), other.values.gather(pairs % width))
-        return Coded(codes.astype(np.uint32), values)
+        return Coded(codes, list(map(function, *pairs)))
 
-    def expand(self) -> pl.Series:
-        """Return the value of every row."""
-        return self.values.gather(pl.Series(self.codes))
-
-
-class Fields(NamedTuple):
-    """The fields, by role, of those lines of a text that fit its layout."""
-
-    lines: np.ndarray
-    columns: dict[str, Coded]
+    def to_series(self, dtype: Any) -> pl.Series:
+        """Return the value of every row, or null. Equal strings share their memory."""
+        values = pl.Series([value or None for value in self.values], dtype=pl.String)
+        return values.cast(dtype)[self.codes.view(np.uint32)]

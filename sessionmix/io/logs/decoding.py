@@ -1,151 +1,166 @@
 """Turn the fields of lines, as they were written, into requests."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Callable
 from functools import partial
-from urllib.parse import unquote
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sessionmix.io.logs import lazy_polars as pl
-from sessionmix.io.logs.addresses import address_lists, choose_hop, split_prefix, without_port
-from sessionmix.io.logs.columns import Coded, Fields
+from sessionmix._compute.jit import frozen, kernel
+from sessionmix.io.logs import addresses
+from sessionmix.io.logs.columns import Coded
+from sessionmix.io.logs.escapes import unescape
 from sessionmix.io.logs.layout import Layout
 from sessionmix.io.logs.options import LogOptions
-from sessionmix.io.logs.times import parse_times
+from sessionmix.io.logs.scanner import Fields
+from sessionmix.io.logs.times import NO_TIME, common_log_times, parse_times
+from sessionmix.sessions.hashing import Spans, factorize_spans
 
-COLUMNS = ("client", "time", "method", "url", "status", "bytes", "referrer", "user_agent", "host")
-
-_ESCAPE = re.compile(rb'\\(?:x([0-9a-fA-F]{2})|u00([0-7][0-9a-fA-F])|(["\\bfnrtv]))')
-_CONTROLS = bytes.maketrans(b"bfnrtv", b"\b\f\n\r\t\v")
-_ORIGIN = r"^[a-zA-Z]+://([^/?]*)"
-
-
-def decode(fields: Fields, layout: Layout, options: LogOptions) -> Fields:
-    """Return ``COLUMNS`` and ``user`` for the lines whose values make sense."""
-    raw = {
-        role: column.map(partial(_unescape, role=role, escapes=layout.escapes))
-        for role, column in fields.columns.items()
-    }
-    absent = Coded.absent(len(fields.lines))
-    is_valid = np.ones(len(fields.lines), dtype=bool)
-
-    if prefix := raw.pop("prefix", None):
-        for part in split_prefix(prefix.values):
-            raw.setdefault(part.name, Coded(prefix.codes, part))
-        is_valid &= raw["client"].test(pl.Series.is_not_null)
-        raw["user"] = raw["user"].map(_null_if_empty)
-    if "request" in raw:
-        raw["method"], raw["url"] = _split_request(raw["request"])
-    elif "query" in raw:
-        raw["url"] = raw["url"].combine(raw["query"], lambda url, query: _join(url, "?", query))
-    raw["url"], raw["host"] = _split_origin(raw["url"], raw.get("host", absent))
-
-    columns = {name: raw.get(name, absent) for name in (*COLUMNS, "user")}
-    columns["client"] = _client(raw, options.hop) or absent
-    columns["time"] = _time(raw, layout, options.time_zone)
-    is_valid &= columns["time"].test(pl.Series.is_not_null)
-    for name, dtype in (("status", pl.Int16), ("bytes", pl.Int64)):
-        texts = columns[name].values
-        columns[name] = Coded(columns[name].codes, texts.cast(dtype, strict=False))
-        if columns[name].values.null_count() > texts.null_count():
-            is_valid &= (columns[name].values.is_null() == texts.is_null()).to_numpy()[
-                columns[name].codes
-            ]
-    if is_valid.all():
-        return Fields(fields.lines, columns)
-    rows = np.flatnonzero(is_valid)
-    return Fields(fields.lines[rows], {name: column.take(rows) for name, column in columns.items()})
+MISSING = -1
+_NOT_A_NUMBER = -2
+_ZERO = ord("0")
+_NOT_TEXT = ("time", "date", "status", "bytes", "surplus")
+_ORIGIN = re.compile(r"[a-zA-Z]+://([^/?]*)/?")
 
 
-def _null_if_empty(texts: pl.Series) -> pl.Series:
-    return texts.set(texts.is_in(["", "-"]).fill_null(False), None)
+class Requests(NamedTuple):
+    """A row for each line that could be read. Numbers that a line lacks are ``MISSING``."""
+
+    line: np.ndarray
+    time: np.ndarray
+    """Microseconds since 1970."""
+    status: np.ndarray
+    bytes: np.ndarray
+    client: Coded
+    method: Coded
+    url: Coded
+    referrer: Coded
+    user_agent: Coded
+    host: Coded
+    user: Coded
+    """The field that the caller chose to name users."""
+
+    def take(self, rows: np.ndarray) -> "Requests":
+        """Return these rows."""
+        return Requests._make(column.take(rows) for column in self)
+
+    def merged_with(self, other: "Requests") -> "Requests":
+        """Return the rows of both, in the order of their lines."""
+        both = Requests._make(map(_concatenate, self, other))
+        return both.take(np.argsort(both.line))
 
 
-def _join(left: pl.Series, separator: str, right: pl.Series) -> pl.Series:
-    return (left + separator + right.str.strip_prefix(separator)).fill_null(left)
+def _concatenate(first: Any, second: Any) -> Any:
+    if not isinstance(first, Coded):
+        return np.concatenate([first, second])
+    codes = np.concatenate([first.codes, second.codes + len(first.values)])
+    return Coded(codes, first.values + second.values)
 
 
-def _unescape(texts: pl.Series, role: str, escapes: str) -> pl.Series:
-    if role in ("time", "date", "prefix"):
-        return texts
-    texts = _null_if_empty(texts)
-    if role in ("status", "bytes"):
-        return texts
-    is_url = role in ("request", "url", "query", "referrer")
-    if escapes == "cloudfront" and is_url:
-        texts = texts.str.replace_all(r"%25([0-9a-fA-F]{2})", "%${1}")
-    elif escapes == "cloudfront":  # older logs escape twice
-        texts = _rewrite(texts, "%", lambda text: unquote(unquote(text)))
-    elif escapes == "iis" and role == "user_agent":
-        texts = texts.str.replace_all("+", " ", literal=True)
-    elif escapes == "backslash" or role == "forwarded":
-        texts = _rewrite(texts, "\\", _undo_backslashes)
-    if is_url:  # bytes that are not UTF-8, as a browser would send them
-        texts = _rewrite(texts, "\\x", partial(re.sub, r"\\x(?=[89a-fA-F][0-9a-fA-F])", "%"))
-    return texts
+def decode(fields: Fields, layout: Layout, options: LogOptions) -> Requests:
+    """Return the requests of the lines whose values make sense."""
+    spans, n_rows = fields.spans, len(fields.lines)
+    absent = Coded.absent(n_rows)
+    texts = {role: _texts(spans, role, layout) for role in spans if role not in _NOT_TEXT}
+    time = _times(spans, layout, options.time_zone)
+    status, size = _integers(spans.get("status"), n_rows), _integers(spans.get("bytes"), n_rows)
+    is_valid = (time != NO_TIME) & (status >= MISSING) & (status < 1000) & (size >= MISSING)
+    if "surplus" in spans:
+        is_valid &= spans["surplus"].starts == spans["surplus"].ends
+
+    if "prefix" in texts:
+        parts = texts["prefix"].split(addresses.split_prefix, 3)
+        texts = dict(zip(("host", "client", "user"), parts, strict=True)) | texts
+        is_valid &= texts["client"].numbers(bool)
+    if "request" in texts:
+        texts["method"], texts["url"] = texts["request"].split(_split_request, 2)
+        texts["method"] = texts["method"].distinct()
+    elif "query" in texts:
+        texts["url"] = texts["url"].combine(texts["query"], _with_query)
+    texts["url"], texts["host"] = _split_origins(texts["url"], texts.get("host", absent))
+    texts["client"] = (_chains(texts) or absent).map(partial(addresses.choose_hop, options.hop))
+
+    columns = {name: texts.get(name, absent) for name in Requests._fields[4:]}
+    requests = Requests(fields.lines, time, status, size, **columns)
+    return requests if is_valid.all() else requests.take(np.flatnonzero(is_valid))
 
 
-def _rewrite(texts: pl.Series, sign: str, function: Callable[[str], str]) -> pl.Series:
-    """Apply a Python function to the few texts that hold ``sign``."""
-    places = texts.str.contains(sign, literal=True).fill_null(False).arg_true()
-    if places.is_empty():
-        return texts
-    return texts.clone().scatter(places, list(map(function, texts.gather(places))))
+def _texts(spans: dict[str, Spans], role: str, layout: Layout) -> Coded:
+    codes, values = factorize_spans(spans[role])
+    return Coded(codes, unescape(values, role, layout.escapes))
 
 
-def _undo_backslashes(text: str) -> str:
-    def undo(escape: re.Match[bytes]) -> bytes:
-        digits = escape[1] or escape[2]
-        return bytes([int(digits, 16)]) if digits else escape[3].translate(_CONTROLS)
-
-    return _ESCAPE.sub(undo, text.encode()).decode(errors="backslashreplace")
-
-
-def _split_request(request: Coded) -> tuple[Coded, Coded]:
-    """Return the method and URL of ``GET /a b HTTP/1.1``, or nulls if it is no such line."""
-    method, rest = request.values.str.splitn(" ", 2).struct.unnest()
-    url = rest.str.replace(r" +HTTP/[\d.]+ *$", "")
-    is_request = method.str.contains(r"^[A-Za-z][\w-]*$") & url.is_not_null()
-    is_other = ~is_request.fill_null(False)
-    return Coded(request.codes, method.set(is_other, None)), Coded(
-        request.codes, url.set(is_other, None)
-    )
+def _times(spans: dict[str, Spans], layout: Layout, time_zone: str) -> np.ndarray:
+    if "date" in spans:
+        texts = _texts(spans, "date", layout).combine(_texts(spans, "time", layout), "{} {}".format)
+        return parse_times(texts, layout.time_format, time_zone)
+    if layout.time_format:
+        return parse_times(_texts(spans, "time", layout), layout.time_format, time_zone)
+    text, starts, ends = spans["time"]
+    times = common_log_times(spans["time"])
+    if len(rest := np.flatnonzero(times == NO_TIME)):
+        texts = Coded(*factorize_spans(Spans(text, starts[rest], ends[rest])))
+        times[rest] = parse_times(texts, None, time_zone)
+    return times
 
 
-def _split_origin(url: Coded, host: Coded) -> tuple[Coded, Coded]:
+def _integers(spans: Spans | None, n_rows: int) -> np.ndarray:
+    numbers = np.full(n_rows, MISSING, np.int64)
+    if spans is not None:
+        _read_integers(*map(frozen, spans), numbers)
+    return numbers
+
+
+@kernel
+def _read_integers(
+    text: np.ndarray, starts: np.ndarray, ends: np.ndarray, numbers: np.ndarray
+) -> None:
+    for row in range(len(starts)):
+        number = 0
+        for place in range(starts[row], ends[row]):
+            digit = np.int64(text[np.uint64(place)]) - _ZERO
+            if not (0 <= digit <= 9 and number < 10**17):
+                number = _NOT_A_NUMBER
+                break
+            number = 10 * number + digit
+        if starts[row] < ends[row]:
+            numbers[row] = number
+
+
+def _split_request(text: str) -> tuple[str, str]:
+    """Return the method and URL of ``GET /a b HTTP/1.1``, or nothing if it is no such line."""
+    method, _, rest = text.partition(" ")
+    url, protocol, version = rest.rpartition(" HTTP/")
+    url = (url if protocol else version).strip()
+    return (method, url) if url and method[:1].isalpha() and method.isprintable() else ("", "")
+
+
+def _with_query(path: str, query: str) -> str:
+    return f"{path}?{query.removeprefix('?')}" if query else path
+
+
+def _split_origins(url: Coded, host: Coded) -> tuple[Coded, Coded]:
     """Move the host of each absolute URL to the host column."""
-    if not url.values.str.starts_with("/").all():
-        origin = url.map(lambda urls: urls.str.extract(_ORIGIN))
-        host = host.combine(origin, lambda logged, asked: logged.fill_null(asked))
-        url = url.map(lambda urls: urls.str.replace(_ORIGIN + "/?", "/"))
-    return url, host.map(host_names)
+    if not all(text.startswith("/") for text in url.values):
+        url, origin = url.split(_split_origin, 2)
+        host = host.combine(origin.distinct(), lambda logged, asked: logged or asked)
+    return url, host.distinct().map(addresses.host_name).distinct()
 
 
-def host_names(hosts: pl.Series) -> pl.Series:
-    """Return hosts in lower case and without a port."""
-    return _null_if_empty(without_port(hosts).str.to_lowercase().str.strip_suffix("."))
+def _split_origin(url: str) -> tuple[str, str]:
+    origin = _ORIGIN.match(url)
+    return ("/" + url[origin.end() :], origin[1]) if origin else (url, "")
 
 
-def _client(raw: dict[str, Coded], hop: int | None) -> Coded | None:
-    """Choose from the chain of the forwarded addresses and then the one that connected."""
-    chain = raw.get("client")
-    if peer := raw.get("client_and_port"):
-        peer = peer.map(without_port)
-        chain = chain.combine(peer, pl.Series.fill_null) if chain else peer
-    forwarded = raw.get("forwarded")
-    if forwarded is None and "maybe_forwarded" in raw:
-        forwarded = raw["maybe_forwarded"].map(address_lists)
-    if chain and forwarded and forwarded.values.count():
-        chain = forwarded.combine(chain, lambda far, near: _join(far, ",", near).fill_null(near))
-    chain = chain or forwarded
-    return chain and chain.map(lambda chains: choose_hop(_null_if_empty(chains), hop))
-
-
-def _time(raw: dict[str, Coded], layout: Layout, time_zone: str) -> Coded:
-    time = raw["time"]
-    if "date" in raw:
-        time = raw["date"].combine(time, lambda date, clock: date + " " + clock)
-    return time.map(lambda texts: parse_times(texts, layout.time_format, time_zone))
+def _chains(texts: dict[str, Coded]) -> Coded | None:
+    """Return the forwarded addresses, followed by the one that connected."""
+    chain = texts.get("client")
+    if peer := texts.get("client_and_port"):
+        peer = peer.map(addresses.without_port).distinct()
+        chain = chain.combine(peer, lambda client, peer: client or peer) if chain else peer
+    forwarded = texts.get("forwarded")
+    if forwarded is None and "maybe_forwarded" in texts:
+        forwarded = texts["maybe_forwarded"].map(addresses.address_list)
+    if chain and forwarded and any(forwarded.values):
+        return forwarded.combine(chain, "{},{}".format)
+    return chain or forwarded

@@ -98,18 +98,30 @@ def read_chunks(span: Span, n_bytes: int | None = None) -> Iterator[bytes]:
 
 
 def _whole_lines(file: Any, span: Span, n_bytes: int) -> Iterator[bytes]:
-    if span.start:
-        file.seek(span.start - 1)
-        _rest_of_line(file, span.path)
-    while span.stop is None or file.tell() < span.stop:
-        is_first = file.tell() == 0
-        chunk = file.read(n_bytes if span.stop is None else min(n_bytes, span.stop - file.tell()))
+    start = _next_line(file, span.path, span.start) if span.start else 0
+    while span.stop is None or start < span.stop:
+        if isinstance(file, gzip.GzipFile):
+            chunk = file.read(n_bytes) + _rest_of_line(file, span.path)
+        else:  # finding the end first saves a copy
+            stop = _next_line(file, span.path, min(start + n_bytes, span.stop or start + n_bytes))
+            file.seek(start)
+            chunk = file.read(stop - start)
         if not chunk:
             return
-        if not chunk.endswith(b"\n"):
-            chunk += _rest_of_line(file, span.path).removesuffix(b"\n") + b"\n"
         _check_line_lengths(chunk, span.path)
-        yield chunk.removeprefix(codecs.BOM_UTF8) if is_first else chunk
+        text = chunk if start else chunk.removeprefix(codecs.BOM_UTF8)
+        yield text if text.endswith(b"\n") else text + b"\n"
+        if not chunk.endswith(b"\n"):  # the server may have written the rest of the line by now
+            return
+        start += len(chunk)
+
+
+def _next_line(file: Any, path: str, position: int) -> int:
+    """Return where the first line from ``position`` on starts, or the end of the file."""
+    file.seek(position - 1)
+    if _rest_of_line(file, path):
+        return file.tell()
+    return min(position, file.seek(0, os.SEEK_END))
 
 
 def _rest_of_line(file: Any, path: str) -> bytes:

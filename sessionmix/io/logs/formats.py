@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from sessionmix.io.logs.format_strings import parse_format_string
@@ -86,6 +87,7 @@ _SIGNS = {
     "w3c": re.compile(rb"#Fields:", re.IGNORECASE),
     "alb": re.compile(rb"[a-z0-9]+ \d{4}-\d\d-\d\dT\S+ \S+ \S+:\d+ "),
     "elb": re.compile(rb"\d{4}-\d\d-\d\dT\S+ \S+ \S+:\d+ "),
+    "iis": re.compile(rb"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d \S+ [A-Z]+ /"),
     "combined": re.compile(rb'[^{#[][^[]* \[[^][]{10,40}\] "'),
 }
 _W3C_NAMES = {
@@ -100,7 +102,8 @@ _W3C_NAMES = {
     "cs-host": "http_host",
     "x-host-header": "host",
 }
-_FIELDS_LINE = re.compile(rb"#Fields:([^\n]*)\n", re.IGNORECASE)
+# The look-behind keeps out a URL or user agent that quotes a header.
+_FIELDS_LINE = re.compile(rb"#(?<![^\n]#)(?i:Fields):([^\n]*)\n")
 _FIRST_ENTRY = re.compile(rb"^[^#\s].*", re.MULTILINE)
 
 
@@ -151,28 +154,43 @@ def _detect_json(line: bytes) -> Layout | None:
 
 
 def w3c_sections(text: bytes, layout: Layout) -> Iterator[tuple[Layout, bytes]]:
-    """Cut ``text`` after each ``#Fields`` line. ``layout`` is in force where the text starts."""
-    start, names = 0, None
-    for match in (*_FIELDS_LINE.finditer(text), None):
-        section = text[start : match.end() if match else None]
-        if names is not None:
-            layout = _w3c_layout(names, _FIRST_ENTRY.search(section))
-        yield layout, section
-        if match:
-            start, names = match.end(), match[1].decode(errors="replace").split()
+    """Cut ``text`` where its fields change. ``layout`` is in force where the text starts."""
+    start = 0
+    entry = _FIRST_ENTRY.search(text)
+    has_entries_from = entry.start() if entry else len(text)
+    for header in _FIELDS_LINE.finditer(text):
+        if entry and entry.start() < header.end():
+            entry = _FIRST_ENTRY.search(text, header.end())
+        names = header[1].decode(errors="backslashreplace")
+        following = _w3c_layout(names, b"\t" in entry[0] if entry else None)
+        if following != layout and has_entries_from < header.start():
+            yield layout, text[start : header.end()]
+            start, has_entries_from = header.end(), entry.start() if entry else len(text)
+        layout = following
+    yield layout, text[start:]
 
 
-def _w3c_layout(names: list[str], first_entry: re.Match[bytes] | None) -> Layout:
-    is_cloudfront = any(name.startswith("x-edge-") for name in names)
-    has_tabs = b"\t" in first_entry[0] if first_entry else is_cloudfront
+@lru_cache
+def _w3c_layout(names: str, has_tabs: bool | None) -> Layout:
+    is_cloudfront = "x-edge-" in names
+    has_tabs = is_cloudfront if has_tabs is None else has_tabs
     fields = {}
-    for name in names:
+    for name in names.split():
         header = re.fullmatch(r"cs\((.+)\)", name.lower())
         known = f"http_{variable_name(header[1])}" if header else _W3C_NAMES.get(name.lower())
         fields[known or name.lower()] = name
     return Layout(
         "W3C",
-        _words(" ".join(names), "\t" if has_tabs else " "),
-        {role: fields[known] for role, known in roles_of(fields).items()},
+        (*_words(names, "\t" if has_tabs else " "), Step("")),
+        {role: fields[known] for role, known in roles_of(fields).items()} | {"surplus": ""},
+        n_optional=1,
         escapes="cloudfront" if is_cloudfront else "iis",
     )
+
+
+IIS_DEFAULT = _w3c_layout(
+    "date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip cs(User-Agent) "
+    "cs(Referer) sc-status sc-substatus sc-win32-status time-taken",
+    None,
+)
+"""The fields that IIS logs unless told otherwise. It serves for lines that lost their header."""

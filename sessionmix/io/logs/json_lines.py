@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import re
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from sessionmix.io.logs import lazy_polars as pl
-from sessionmix.io.logs.columns import Coded, Fields
 from sessionmix.io.logs.layout import Layout
-from sessionmix.io.logs.scanner import Lines
+from sessionmix.io.logs.scanner import Fields, Lines
+from sessionmix.sessions.hashing import Spans
+from sessionmix.sessions.ragged import offsets_of
+
+_BYTE_ESCAPE = re.compile(rb"(\\\\)|(\\)(x)")
 
 
 def scan_json(lines: Lines, wanted: np.ndarray, layout: Layout) -> Fields:
@@ -19,21 +24,22 @@ def scan_json(lines: Lines, wanted: np.ndarray, layout: Layout) -> Fields:
     """
     paths = {role: _paths(name) for role, name in layout.roles.items()}
     schema = _schema([path for alternatives in paths.values() for path in alternatives])
-    texts = lines.decoded(wanted)
-    # Servers write a byte that is not UTF-8 as \xhh, which JSON does not allow.
-    texts = texts.str.replace_all(r"(\\\\)|(\\)(x)", "${1}${2}${2}${3}")
-    is_object = texts.str.starts_with("{") & texts.str.ends_with("}")
-    entries = _parse(texts.filter(is_object), schema)
-    if entries is None:  # one broken line fails them all, so check each
-        is_object &= texts.str.json_path_match("$").is_not_null()
-        entries = _parse(texts.filter(is_object), schema)
+    texts = lines.pick(wanted)
+    is_object = [text.startswith(b"{") and text.endswith(b"}") for text in texts]
+    entries = _parse(list(compress(texts, is_object)), schema)
+    if entries is None:  # one broken line fails them all, so mend or check each
+        texts = [_BYTE_ESCAPE.sub(rb"\1\2\2\3", text) for text in texts]
+        is_json = pl.Series(texts).cast(pl.String).str.json_path_match("$").is_not_null()
+        is_object = (is_json & pl.Series(is_object)).to_list()
+        entries = _parse(list(compress(texts, is_object)), schema)
+    if entries is None:
+        entries, is_object = pl.DataFrame(schema=schema), [False] * len(texts)
     columns = entries.select(
-        pl.coalesce(map(_field, alternatives)).alias(role) for role, alternatives in paths.items()
+        pl.coalesce(map(_field, alternatives)).fill_null("").alias(role)
+        for role, alternatives in paths.items()
     )
-    return Fields(
-        wanted[is_object.to_numpy()],
-        {column.name: Coded.of(column).map(_first_of_lists) for column in columns},
-    )
+    spans = {column.name: _spans(_first_of_lists(column)) for column in columns}
+    return Fields(wanted[np.array(is_object, dtype=bool)], spans)
 
 
 def _paths(name: str) -> list[tuple[str, ...]]:
@@ -49,12 +55,11 @@ def _schema(paths: list[tuple[str, ...]]) -> dict[str, Any]:
     return schema
 
 
-def _parse(texts: pl.Series, schema: dict[str, Any]) -> pl.DataFrame | None:
-    if texts.is_empty():
+def _parse(texts: list[bytes], schema: dict[str, Any]) -> pl.DataFrame | None:
+    if not texts:
         return pl.DataFrame(schema=schema)
     try:
-        source = texts.str.join("\n").cast(pl.Binary).item()
-        entries = pl.read_ndjson(source, schema=schema, ignore_errors=True)
+        entries = pl.read_ndjson(b"\n".join(texts), schema=schema, ignore_errors=True)
     except pl.exceptions.ComputeError:
         return None
     return entries if len(entries) == len(texts) else None
@@ -72,4 +77,11 @@ def _first_of_lists(values: pl.Series) -> pl.Series:
     is_list = values.str.starts_with('["')
     if not is_list.any():
         return values
-    return values.str.json_path_match("$[0]").zip_with(is_list, values)
+    return values.str.json_path_match("$[0]").fill_null("").zip_with(is_list, values)
+
+
+def _spans(values: pl.Series) -> Spans:
+    data = np.frombuffer(values.str.join("").cast(pl.Binary).item(), np.uint8)
+    offsets = offsets_of(values.str.len_bytes().to_numpy())
+    starts = offsets[:-1]
+    return Spans(data, starts, np.where((values == "-").to_numpy(), starts, offsets[1:]))

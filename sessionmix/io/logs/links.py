@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from sessionmix.io.logs import lazy_polars as pl
-from sessionmix.io.logs.cleaning import site_names
+from sessionmix.io.logs.addresses import site_name
 from sessionmix.io.urls import normalize_url
 
 
@@ -33,9 +33,9 @@ def followed_links(
     known = steps["target"].unique().implode()
 
     if hosts is not None:
-        own = site_names(pl.Series(list(hosts), dtype=pl.String))
+        own = _site_names(pl.Series(list(hosts), dtype=pl.String))
     else:
-        own = site_names(steps.filter(pl.col("target").str.starts_with("/"))["host"])
+        own = _site_names(steps.filter(pl.col("target").str.starts_with("/"))["host"].unique())
         if not sources["site"].is_in(own.implode()).any():
             own = _likeliest_site(sources.filter(pl.col("path").is_in(known)), requests)
     site, path = pl.col("site"), pl.col("path")
@@ -45,8 +45,12 @@ def followed_links(
     return links.filter(is_link).unique()
 
 
+def _site_names(hosts: pl.Series) -> pl.Series:
+    return pl.Series([host and site_name(host) for host in hosts], dtype=pl.String)
+
+
 def _sites(referrers: pl.Series) -> pl.Series:
-    return site_names(referrers.str.extract(r"(?i)^https?://([^/?#]+)"))
+    return _site_names(referrers.str.extract(r"(?i)^https?://([^/?#]+)"))
 
 
 def _likeliest_site(sources: pl.DataFrame, requests: pl.DataFrame) -> pl.Series:

@@ -1,11 +1,13 @@
 """The checked arguments of ``read_log``."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from sessionmix._support.checks import check_choice, check_flag, check_integer
 from sessionmix.io.logs import lazy_polars as pl
+from sessionmix.io.logs.addresses import site_name
 from sessionmix.io.logs.formats import resolve_format
 from sessionmix.io.logs.layout import Layout
 
@@ -34,9 +36,9 @@ class LogOptions:
     statuses: tuple[int, ...] | None
     asset_extensions: tuple[str, ...]
     robot_rules: tuple[str, ...]
-    robot_agents: str | None
+    robot_agents: re.Pattern[str] | None
     drop_cgi: bool
-    drop_paths: str | None
+    drop_paths: re.Pattern[str] | None
     drop_queries: bool
     keep_parameters: tuple[str, ...]
 
@@ -78,7 +80,7 @@ def check_options(
         client=None if client is None else _text("client", client),
         hop=None if hop is None else check_integer("hop", hop, -100, 100),
         time_zone=_time_zone(time_zone),
-        hosts=None if hosts is None else check_texts("hosts", hosts),
+        hosts=None if hosts is None else tuple(map(site_name, check_texts("hosts", hosts))),
         methods=None if methods is None else tuple(map(str.upper, check_texts("methods", methods))),
         statuses=statuses,
         asset_extensions=tuple(
@@ -108,17 +110,16 @@ def _text(name: str, value: Any) -> str:
     return value
 
 
-def _pattern(name: str, value: Any) -> str | None:
+def _pattern(name: str, value: Any) -> re.Pattern[str] | None:
     if value is None:
         return None
     try:
-        pl.Series([""]).str.contains(_text(name, value))
-    except pl.exceptions.PolarsError as error:
+        return re.compile(value if isinstance(value, re.Pattern) else _text(name, value))
+    except re.error as error:
         raise ValueError(
-            f"{name}={value!r} is not a regular expression that polars accepts. Escape special "
-            "characters with a backslash, and use no look-around."
+            f"{name}={value!r} is not a regular expression ({error}). Escape special characters "
+            "with a backslash."
         ) from error
-    return value
 
 
 def _time_zone(value: Any) -> str:

@@ -5,11 +5,13 @@ from typing import Any
 
 from sessionmix._compute.threads import thread_map
 from sessionmix._support.checks import check_threads
-from sessionmix.io.logs.census import finish_piece, list_malformed, take_census
+from sessionmix.io.logs.census import finish_piece, take_census
 from sessionmix.io.logs.cleaning import REASONS, Cleaner
 from sessionmix.io.logs.options import PAGE_STATUSES, check_options
-from sessionmix.io.logs.pieces import parse_piece, plan_pieces
+from sessionmix.io.logs.pieces import parse_piece
+from sessionmix.io.logs.planning import plan_pieces
 from sessionmix.io.logs.result import AccessLog
+from sessionmix.io.logs.tallies import list_malformed
 
 
 def read_log(

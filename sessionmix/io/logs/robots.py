@@ -1,7 +1,5 @@
 """Tell the user agents of robots from those of browsers."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 
@@ -12,10 +10,11 @@ from sessionmix.io.logs import lazy_polars as pl
 _SELF_DESCRIBED = r"[bB]ot/\d|[cC]rawler|[sS]pider[/ ;)]|\+https?://"
 
 
-def is_robot(agents: pl.Series) -> pl.Series:
+def are_robots(agents: list[str]) -> list[bool]:
     """Match user agents against the crawler-user-agents list."""
     words, pattern = _crawler_list()
-    return agents.str.contains_any(words) | agents.str.contains(pattern)
+    texts = pl.Series(agents, dtype=pl.String).str
+    return (texts.contains_any(words) | texts.contains(pattern)).to_list()
 
 
 @cache

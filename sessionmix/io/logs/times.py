@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from sessionmix._compute.jit import frozen, kernel
 from sessionmix.io.logs import lazy_polars as pl
+from sessionmix.io.logs.columns import Coded
+from sessionmix.sessions.hashing import Spans
+
+NO_TIME = np.iinfo(np.int64).min
 
 _FORMATS = (
     "%Y-%m-%d %H:%M:%S",
@@ -19,19 +24,31 @@ _FORMATS = (
     "%d/%b/%Y:%H:%M:%S%.f",
 )
 _EARLIEST_EPOCH = 6e8  # 1989: a number from then to a hundred times as much has only one unit
+_COMMON_SHAPE = frozen(list(b"00/aaa/0000:00:00:00 a0000"), np.uint8)
+_MONTHS = frozen(list(b"janfebmaraprmayjunjulaugsepoctnovdec"), np.uint8)
+_DAYS_BEFORE = frozen([0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365], np.int64)
+_ZERO, _PLUS, _MINUS, _ANY = b"0+-a"
+_LOWER_CASE = 32
 
 
-def parse_times(texts: pl.Series, time_format: str | None, time_zone: str) -> pl.Series:
-    """Return each time in UTC, or null. Those without an offset are in ``time_zone``."""
-    if time_format is not None:
-        return _formatted(texts, time_format, time_zone)
-    times = _common_log_times(texts)
-    for guess in (None, *_FORMATS):
-        if not times.null_count():
-            break
-        rest = texts.set(times.is_not_null(), None)
-        times = times.fill_null(_formatted(rest, guess, time_zone) if guess else _epochs(rest))
+def common_log_times(spans: Spans) -> np.ndarray:
+    """Return microseconds for times like ``10/Oct/2000:13:55:36 -0700``, and else ``NO_TIME``."""
+    times = np.full(len(spans.starts), NO_TIME)
+    _read_common_times(*map(frozen, spans), np.zeros(len(_COMMON_SHAPE), np.int64), times)
     return times
+
+
+def parse_times(column: Coded, time_format: str | None, time_zone: str) -> np.ndarray:
+    """Return microseconds, or ``NO_TIME``. Times without an offset are in ``time_zone``."""
+    texts = pl.Series(column.values, dtype=pl.String)
+    times = np.full(len(texts), NO_TIME)
+    for guess in (time_format,) if time_format else (None, *_FORMATS):
+        rest = np.flatnonzero(times == NO_TIME)
+        if not len(rest):
+            break
+        found = _formatted(texts[rest], guess, time_zone) if guess else _epochs(texts[rest])
+        times[rest] = found.to_physical().fill_null(NO_TIME).to_numpy()
+    return times.take(column.codes)
 
 
 def _formatted(texts: pl.Series, time_format: str, time_zone: str) -> pl.Series:
@@ -42,18 +59,6 @@ def _formatted(texts: pl.Series, time_format: str, time_zone: str) -> pl.Series:
     return times.dt.convert_time_zone("UTC")
 
 
-def _common_log_times(texts: pl.Series) -> pl.Series:
-    """Read ``10/Oct/2000:13:55:36 -0700``. polars' own ``%z`` takes four times as long."""
-    text = pl.col("text")
-    clock = text.str.head(20).str.to_datetime(
-        "%d/%b/%Y:%H:%M:%S", time_unit="us", strict=False, cache=False
-    )
-    offset = text.str.slice(21).cast(pl.Int64, strict=False)
-    minutes = offset.sign() * (offset.abs() // 100 * 60 + offset.abs() % 100)
-    utc = (clock.cast(pl.Int64) - minutes * 60_000_000).cast(pl.Datetime("us", "UTC"))
-    return texts.to_frame("text").select(pl.when(text.str.len_bytes() == 26).then(utc)).to_series()
-
-
 def _epochs(texts: pl.Series) -> pl.Series:
     """Read seconds, milliseconds, microseconds or nanoseconds since 1970."""
     numbers = texts.cast(pl.Float64, strict=False).to_numpy()
@@ -62,4 +67,42 @@ def _epochs(texts: pl.Series) -> pl.Series:
         earliest = _EARLIEST_EPOCH * per_second
         has_unit = (numbers >= earliest) & (numbers < 100 * earliest)
         microseconds[has_unit] = np.rint(numbers[has_unit] * (1e6 / per_second))
-    return pl.Series(microseconds).cast(pl.Int64, strict=False).cast(pl.Datetime("us", "UTC"))
+    return pl.Series(microseconds).cast(pl.Int64, strict=False)
+
+
+@kernel
+def _read_common_times(
+    text: np.ndarray, starts: np.ndarray, ends: np.ndarray, digits: np.ndarray, times: np.ndarray
+) -> None:
+    """Fill ``times``. This is ten times as quick as a general parser, and most logs need it."""
+    month = 0
+    for row in range(len(starts)):
+        start = starts[row]
+        if ends[row] - start != len(_COMMON_SHAPE):
+            continue
+        is_valid = text[start + 21] == _PLUS or text[start + 21] == _MINUS
+        for place in range(len(_COMMON_SHAPE)):
+            byte, shape = np.int64(text[np.uint64(start + place)]), _COMMON_SHAPE[place]
+            digits[place] = byte - _ZERO
+            is_digit = (byte >= _ZERO) & (byte < _ZERO + 10)
+            is_valid &= is_digit if shape == _ZERO else (byte == shape) | (shape == _ANY)
+        for _ in range(12):  # starting from the last line's month
+            is_month = True
+            for place in range(3):
+                is_month &= (text[start + 3 + place] | _LOWER_CASE) == _MONTHS[3 * month + place]
+            if is_month:
+                break
+            month = (month + 1) % 12
+        day, hour = 10 * digits[0] + digits[1], 10 * digits[12] + digits[13]
+        minute, second = 10 * digits[15] + digits[16], 10 * digits[18] + digits[19]
+        year = 1000 * digits[7] + 100 * digits[8] + 10 * digits[9] + digits[10]
+        offset = 600 * digits[22] + 60 * digits[23] + 10 * digits[24] + digits[25]
+        is_leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
+        n_days = _DAYS_BEFORE[month + 1] - _DAYS_BEFORE[month] + (is_leap and month == 1)
+        is_valid &= is_month and 1 <= day <= n_days and hour < 24 and minute < 60 and second <= 60
+        if is_valid and offset < 24 * 60:
+            leap_days = (year - 1) // 4 - (year - 1) // 100 + (year - 1) // 400 - 477  # since 1970
+            days = 365 * (year - 1970) + leap_days + _DAYS_BEFORE[month] + day - 1
+            days += is_leap and month > 1
+            minute += offset if text[start + 21] == _MINUS else -offset
+            times[row] = (((days * 24 + hour) * 60 + minute) * 60 + second) * 1_000_000

@@ -1,0 +1,203 @@
+"""Reading access logs: python -m benchmarks.logs [section ...]"""
+
+import gzip
+import json
+import re
+import subprocess
+import sys
+import time
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+import polars as pl
+from crawleruseragents import is_crawler
+
+import sessionmix as sm
+from benchmarks.measure import best_seconds, print_header, print_row, run_sections
+from sessionmix.io.logs.options import ASSET_EXTENSIONS, PAGE_STATUSES
+
+COMBINED = (
+    r'^(?P<client>\S+) \S+ \S+ \[(?P<time>[^\]]+)\] "(?P<method>\S+) (?P<url>\S+) [^"]*" '
+    r'(?P<status>\d+) (?P<bytes>\S+) "(?P<referrer>[^"]*)" "(?P<agent>[^"]*)"'
+)
+FOLDER = TemporaryDirectory()
+
+
+@cache
+def generated_log(n_lines: int, seed: int = 0) -> Path:
+    """Return a generated log of exactly ``n_lines``."""
+    whole, path = Path(FOLDER.name, "whole.log"), Path(FOLDER.name, f"{n_lines}-{seed}.log")
+    sm.datasets.make_access_log(whole, n_lines // 14, random_state=seed)
+    with whole.open("rb") as source, path.open("wb") as file:
+        file.writelines(islice(source, n_lines))
+    return path
+
+
+def long_tailed_log(n_lines: int) -> Path:
+    """Return the same log for a far larger site, on which few URLs and referrers repeat."""
+    path = Path(FOLDER.name, f"long-tailed-{n_lines}.log")
+    with generated_log(n_lines).open() as source, path.open("w") as file:
+        for number, line in enumerate(source):
+            item = int((number * 0.6180339887 % 1) ** 3 * 50_000)
+            line = line.replace("/product/", f"/product/{item}-")
+            file.write(line.replace(".jpg", f".jpg?w={number % 9973}"))
+    return path
+
+
+def sessions_by_pandas(path: Path) -> pd.Series:
+    """Do the job of read_log and sessionize, filtering before the costly steps."""
+    pattern = re.compile(COMBINED)
+    with path.open(errors="replace") as file:
+        rows = [match.groups() for match in map(pattern.match, file) if match]
+    log = pd.DataFrame(rows, columns=list(pattern.groupindex))
+    log["page"] = log["url"].str.replace(r"\?.*", "", regex=True)
+    log["user"] = log["client"] + " " + log["agent"]
+    crawlers = [agent for agent in log["agent"].unique() if is_crawler(agent)]
+    log = log[
+        (log["method"] == "GET")
+        & log["status"].isin(list(map(str, PAGE_STATUSES)))
+        & ~log["page"].str.contains(rf"\.(?:{'|'.join(ASSET_EXTENSIONS)})$|/cgi-bin/", case=False)
+        & ~log["agent"].isin(crawlers)
+        & ~log["user"].isin(log.loc[log["page"] == "/robots.txt", "user"])
+    ]
+    log = log.assign(time=pd.to_datetime(log["time"], format="%d/%b/%Y:%H:%M:%S %z", utc=True))
+    log = log.sort_values(["user", "time"], kind="stable")
+    is_new = (log["user"] != log["user"].shift()) | (log["time"].diff() >= pd.Timedelta("30min"))
+    return log.groupby(is_new.cumsum())["page"].agg(list)
+
+
+def fields_by_polars(path: Path) -> pl.DataFrame:
+    """Only cut the lines into strings: no times, numbers, escapes or cleaning."""
+    lines = pl.scan_csv(
+        path, has_header=False, separator="\x01", quote_char=None, new_columns=["line"]
+    )
+    return lines.select(pl.col("line").str.extract_groups(COMBINED)).unnest("line").collect()
+
+
+def _compare(name: str, path: Path) -> None:
+    ours = sm.sessionize(sm.read_log(path))
+    start = time.perf_counter()
+    theirs = sessions_by_pandas(path)
+    by_pandas = time.perf_counter() - start
+    if sorted(ours) != sorted(theirs):
+        raise AssertionError(f"The two ways find different sessions in {name}.")
+    if by_pandas < 1:
+        by_pandas = best_seconds(lambda: sessions_by_pandas(path), budget=1)
+    to_sessions = best_seconds(lambda: sm.sessionize(sm.read_log(path)))
+    reading = best_seconds(lambda: sm.read_log(path))
+    by_polars = best_seconds(lambda: fields_by_polars(path))
+    print_row(
+        name,
+        to_sessions,
+        by_pandas,
+        by_pandas / to_sessions,
+        reading,
+        by_polars,
+        by_polars / reading,
+    )
+
+
+def _comparison_header(title: str) -> None:
+    print_header(
+        f"{title} (seconds)",
+        *("log", "read_log and sessionize", "re and pandas", "speed-up"),
+        *("read_log", "polars regex only", "speed-up"),
+    )
+
+
+def million_lines() -> None:
+    _comparison_header("A million Combined lines")
+    _compare("small shop", generated_log(1_000_000))
+
+
+def long_tail() -> None:
+    _comparison_header("A million Combined lines with many distinct URLs")
+    _compare("large shop", long_tailed_log(1_000_000))
+
+
+def small_logs() -> None:
+    _comparison_header("Small logs")
+    for n_lines in (1_500, 100_000):
+        _compare(f"{n_lines:,} lines", generated_log(n_lines))
+
+
+def containers() -> None:
+    print_header("200,000 requests in other forms", "form", "read_log (s)", "lines per second")
+    plain = generated_log(200_000)
+    lines = plain.read_bytes().splitlines(keepends=True)
+    folder = Path(FOLDER.name)
+    (folder / "packed.gz").write_bytes(gzip.compress(b"".join(lines), 4))
+    for start in range(0, len(lines), 200):
+        (folder / f"part-{start}.gz").write_bytes(gzip.compress(b"".join(lines[start:][:200]), 4))
+    requests = sm.read_log(plain).requests.drop("dropped", "host")
+    requests.write_ndjson(folder / "json.log")
+    columns = requests.with_columns(
+        pl.col("time").dt.strftime("%F %T"), pl.col("user_agent").str.replace_all(" ", "+")
+    )
+    (folder / "w3c.log").write_text(
+        "#Fields: c-ip date time cs-method cs-uri sc-status sc-bytes cs(Referer) cs(User-Agent)\n"
+        + columns.write_csv(
+            include_header=False, separator=" ", quote_style="never", null_value="-"
+        )
+    )
+    for form, paths, format in [
+        ("Combined", plain, "auto"),
+        ("LogFormat string", plain, '%h %l %u %t "%r" %>s %b "%{Referer}i" "%{User-Agent}i"'),
+        ("gzip", folder / "packed.gz", "auto"),
+        ("1,000 gzip files", folder / "part-*.gz", "auto"),
+        ("W3C", folder / "w3c.log", "auto"),
+        ("JSON lines", folder / "json.log", {name: name for name in requests.columns}),
+    ]:
+        seconds = best_seconds(lambda p=paths, f=format: sm.read_log(p, format=f), budget=1)
+        print_row(form, seconds, len(lines) / seconds)
+
+
+_WEIGH = """
+import json, sys, time, sessionmix as sm
+start = time.perf_counter()
+log = sm.read_log(sys.argv[1])
+sessions = sm.sessionize(log)
+seconds = time.perf_counter() - start
+# Unlike getrusage, this leaves out the parent's peak.
+peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(json.dumps([log.counts["lines"], len(sessions), seconds, int(peak.split()[1]) * 1024 / 1e6]))
+"""
+
+
+def memory() -> None:
+    """Needs Linux."""
+    print_header(
+        "Ten million lines to sessions, in a new process",
+        *("file (MB)", "lines", "sessions", "seconds, with imports", "peak memory (MB)"),
+    )
+    path = generated_log(10_000_000)
+    result = subprocess.run([sys.executable, "-c", _WEIGH, path], capture_output=True, check=True)
+    print_row(path.stat().st_size / 1e6, *json.loads(result.stdout))
+
+
+def refusals() -> None:
+    print_header("Refusing 4 GB of bad input", "input", "seconds", "message")
+    path = Path(FOLDER.name, "bomb.gz")
+    line = generated_log(1_500).read_bytes().splitlines(keepends=True)[-1]
+    sm.read_log(generated_log(1_500))
+    for name, unit in [
+        ("one endless line", b"a"),
+        ("gzip bomb of newlines", b"\n"),
+        ("gzip bomb of junk lines", b"x\n"),
+        ("gzip bomb of log lines", line),
+    ]:
+        path.write_bytes(gzip.compress(unit * (2**25 // len(unit))) * 128)
+        start = time.perf_counter()
+        try:
+            sm.read_log(path)
+        except ValueError as error:
+            print_row(name, time.perf_counter() - start, str(error).replace(str(path), "FILE")[:60])
+        else:
+            raise AssertionError(f"{name} was not refused.")
+
+
+if __name__ == "__main__":
+    run_sections(million_lines, long_tail, small_logs, containers, memory, refusals)
