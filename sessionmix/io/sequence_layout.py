@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-COMMENT = re.compile(r"\n(?:#+|%+)(?:[ \t][^\n]*)?(?=\n)")
+_COMMENT = r"(?:#+|%+|#\w+:)(?:[ \t].*)?"
+COMMENT = re.compile(rf"\n{_COMMENT}(?=\n)")
 """A comment line with the line feed before it. ``#/cart`` and ``%C3%85land`` are pages."""
 
 _SAMPLE_CHARACTERS = 2**15
-_SEPARATORS = ("\t", "->", ">", "|", ";", ",", " ")
-_PREAMBLE = re.compile(r"(?:(?:[ \t,;]*|(?:#+|%+)(?:[ \t].*)?|@(?:ITEM=|CONVERTED_FROM).*)\n)*+")
+_SEPARATORS = ("\t", "→", "->", ">", "|", ";", ",", " ")
+_PREAMBLE = re.compile(rf"(?:(?:[ \t,;]*|{_COMMENT}|@(?:ITEM=|CONVERTED_FROM).*)\n)*+")
 _MSNBC_NAMES = re.compile(r"\s*% Different categories found in input file:\s*\n(.+)\n")
 _SPMF_NAME = re.compile(r"^@ITEM=(\d+)=(.*\S)", re.MULTILINE)
 _SPMF_END = re.compile(
@@ -91,10 +92,11 @@ def _find_separator(lines: list[str], head: str) -> str:
     if len(close) == 1:
         return close[0]
     n_lines = {sep: sum(sep in line for line in lines) for sep in close}
-    common = [sep for sep in close if 2 * n_lines[sep] > max(n_lines.values())]
-    if common[0] == "\t" or len(common) == 1 or common[1:] == [" "]:
-        return common[0]
-    raise ValueError(f"Both {common[0]!r} and {common[1]!r} could separate its pages. Pass sep=.")
+    first, *rivals = (sep for sep in close if 50 * n_lines[sep] > max(n_lines.values()))
+    is_usual = 4 * n_lines[first] >= max(n_lines.values())
+    if not rivals or (is_usual and (first == "\t" or rivals == [" "])):
+        return first
+    raise ValueError(f"Both {first!r} and {rivals[0]!r} could separate its pages. Pass sep=.")
 
 
 def _vocabulary_size(sample: str, sep: str) -> int:
@@ -123,6 +125,18 @@ def looks_like_header(codes: np.ndarray, offsets: np.ndarray, labels: list[str])
     return bool(
         n_lines >= 10 and (n_lines_apart == 1 or (is_table and n_lines_apart < n_lines / 2))
     )
+
+
+def looks_like_ids(codes: np.ndarray, offsets: np.ndarray) -> bool:
+    """Whether every line starts differently, although the pages that follow are few."""
+    n_lines = min(len(offsets) - 1, 1000)
+    firsts = codes[offsets[:n_lines]].tolist()
+    if n_lines < 5 or len(set(firsts)) < n_lines:
+        return False
+    others = np.delete(codes[: offsets[n_lines]], offsets[:n_lines])
+    pages = set(others.tolist())
+    is_apart = pages.isdisjoint(firsts) or (n_lines >= 20 and len(pages) < n_lines)
+    return is_apart and 2 * len(pages) < len(others)
 
 
 def _is_number(label: str) -> bool:

@@ -15,7 +15,13 @@ import numpy as np
 from sessionmix._compute.jit import kernel
 from sessionmix._compute.threads import thread_map
 from sessionmix._support.checks import check_flag, check_integer
-from sessionmix.io.sequence_layout import COMMENT, Layout, find_layout, looks_like_header
+from sessionmix.io.sequence_layout import (
+    COMMENT,
+    Layout,
+    find_layout,
+    looks_like_header,
+    looks_like_ids,
+)
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.encoding import factorize, offsets_of, with_sorted_states
 from sessionmix.sessions.hashing import Spans, factorize_spans
@@ -40,6 +46,7 @@ def read_sequences(
     *,
     sep: str | None = None,
     header: bool | None = None,
+    ids: bool | None = None,
     encoding: str = "utf-8-sig",
     max_characters: int = 2**30,
 ) -> Sessions:
@@ -60,6 +67,9 @@ def read_sequences(
     header : bool, optional
         Whether the first line is a title or column names, to be skipped. By default it is read
         as a session, unless it looks like a header, which is an error.
+    ids : bool, optional
+        Whether each line starts with the session's id, which goes to ``metadata["session"]``. By
+        default it is read as a page, unless these look like ids, which is an error.
     encoding : str, default="utf-8-sig"
         The text encoding. The default is UTF-8, with or without a byte-order mark.
     max_characters : int, default=2**30
@@ -81,15 +91,15 @@ def read_sequences(
     """
     if sep is not None and (not isinstance(sep, str) or not sep or "\n" in sep):
         raise ValueError(f'sep={sep!r} cannot stand between pages. Pass a string such as ",".')
-    if header is not None:
-        check_flag("header", header)
+    header = None if header is None else check_flag("header", header)
+    ids = None if ids is None else check_flag("ids", ids)
     check_integer("max_characters", max_characters)
     name = fspath(path)
     try:
         with open(name, "rb") as raw:
             binary: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
             with io.TextIOWrapper(binary, encoding) as text:
-                return _read(_blocks(text, max_characters), sep, header)
+                return _read(_blocks(text, max_characters), sep, header, ids)
     except UnicodeError as error:
         raise ValueError(
             f"Cannot read {name} as sequences. It is not {encoding.removesuffix('-sig')} text. "
@@ -117,7 +127,9 @@ def _blocks(text: TextIO, max_characters: int) -> Iterator[str]:
         yield block if block.endswith("\n") else block + "\n"
 
 
-def _read(blocks: Iterator[str], sep: str | None, header: bool | None) -> Sessions:
+def _read(
+    blocks: Iterator[str], sep: str | None, header: bool | None, ids: bool | None
+) -> Sessions:
     head = next(blocks, "")
     while head.count("\n@ITEM=") > head.count("\n") // 2 and (more := next(blocks, "")):
         head += more  # SPMF's list of names may be longer than a block
@@ -132,6 +144,7 @@ def _read(blocks: Iterator[str], sep: str | None, header: bool | None) -> Sessio
         line = first_line + _line_of(lines, lines.codes == lines.labels.index(""))
         raise ValueError(f"Line {line} has an empty page between two others. Name it or drop it.")
     if layout.is_spmf:
+        header = False
         lines = _without_spmf_marks(lines, first_line)
     offsets = offsets_of(lines.lengths[lines.lengths > 0])
     if len(offsets) == 1:
@@ -147,8 +160,20 @@ def _read(blocks: Iterator[str], sep: str | None, header: bool | None) -> Sessio
             "header=True to skip it, or header=False if it is a session. If a row is one event, "
             "load the table with pandas or polars and call sessionize."
         )
-    labels = _named(lines, layout, first_line)
-    return Sessions._trusted(*with_sorted_states(lines.codes, offsets, labels))
+    if ids is None and looks_like_ids(lines.codes, offsets):
+        raise ValueError(
+            f"Every line starts with another value, such as {lines.labels[0]!r:.80}. Pass ids=True "
+            "if these are session ids, or ids=False if they are pages."
+        )
+    metadata = {}
+    if ids:
+        if (is_bare := lines.lengths == 1).any():
+            raise ValueError(f"Line {first_line + is_bare.argmax()} has an id but no pages.")
+        metadata["session"] = np.array(lines.labels, dtype=object)[lines.codes[offsets[:-1]]]
+        lines = _without(lines, offsets[:-1])
+        offsets = offsets - np.arange(len(offsets))
+    encoded = with_sorted_states(lines.codes, offsets, _named(lines, layout, first_line))
+    return Sessions._trusted(*encoded, metadata=metadata)
 
 
 def _split(block: str, sep: str) -> _Lines:
@@ -224,16 +249,23 @@ def _line_of(lines: _Lines, is_flagged: np.ndarray) -> int:
 
 
 def _without_spmf_marks(lines: _Lines, first_line: int) -> _Lines:
-    is_item = np.array([label not in ("-1", "-2") for label in lines.labels])
-    is_view = is_item[lines.codes]
+    is_view = np.array([label not in ("-1", "-2") for label in lines.labels])[lines.codes]
     if (is_paired := is_view[:-1] & is_view[1:]).any():
         raise ValueError(
             f"Line {first_line + _line_of(lines, is_paired)} has an SPMF itemset of several items, "
             "which have no order. Each page must be followed by -1."
         )
-    lengths = np.diff(offsets_of(is_view)[offsets_of(lines.lengths)])
-    codes = (np.cumsum(is_item, dtype=np.int32) - 1)[lines.codes[is_view]]
-    return _Lines(codes, lengths, [lines.labels[code] for code in np.flatnonzero(is_item)])
+    return _without(lines, ~is_view)
+
+
+def _without(lines: _Lines, dropped: np.ndarray) -> _Lines:
+    """Remove the fields that an index array or a mask selects, and the labels left unused."""
+    is_kept = np.ones(len(lines.codes), dtype=bool)
+    is_kept[dropped] = False
+    kept = lines.codes[is_kept]
+    codes, used = factorize(kept, len(kept))
+    lengths = np.diff(offsets_of(is_kept)[offsets_of(lines.lengths)])
+    return _Lines(codes, lengths, [lines.labels[code] for code in used])
 
 
 def _named(lines: _Lines, layout: Layout, first_line: int) -> list[Any]:

@@ -20,7 +20,7 @@ _ORIGIN = r"(?:[a-zA-Z][a-zA-Z0-9+.\-]*://[^/?#]*)?+"
 _DOMINANT_SHARE = 0.9
 
 
-class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn sessions of pages into sessions of categories.
 
     View times, metadata and the link to event rows are kept.

@@ -1,9 +1,11 @@
 """The ragged array of sessions that every estimator works on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from importlib.util import find_spec
 from itertools import chain, pairwise
 from numbers import Integral
+from operator import itemgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -12,7 +14,8 @@ import numpy as np
 
 from sessionmix._compute.jit import frozen
 from sessionmix._support.checks import check_choice
-from sessionmix.sessions.encoding import as_states, encode, offsets_of
+from sessionmix.sessions.encoding import as_states, encode
+from sessionmix.sessions.ragged import offsets_of, take_runs
 
 _ITERATION_BATCH = 4096
 
@@ -73,7 +76,7 @@ class Sessions:
         view_times: Any = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> "Sessions":
-        """Build sessions from flat arrays. Writable arrays are copied; read-only ones are shared.
+        """Build sessions from flat arrays. Arrays that could still change are copied.
 
         Parameters
         ----------
@@ -186,6 +189,21 @@ class Sessions:
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
+    def __eq__(self, other: object) -> bool:
+        """Whether the pages, view times and metadata agree, however the pages are numbered."""
+        if not isinstance(other, Sessions):
+            return NotImplemented
+        return (
+            np.array_equal(self._offsets, other._offsets)
+            and np.array_equal(self._states[self._codes], other._states[other._codes])
+            and _are_equal(self._view_times, other._view_times)
+            and self._metadata.keys() == other._metadata.keys()
+            and all(_are_equal(self._metadata[n], other._metadata[n]) for n in self._metadata)
+        )
+
+    def __hash__(self) -> int:
+        return hash((len(self), len(self._codes)))
+
     def __repr__(self) -> str:
         views, pages = len(self._codes), len(self._states)
         return f"Sessions({len(self):,} sessions, {views:,} views, {pages:,} pages)"
@@ -205,33 +223,31 @@ class Sessions:
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:
             key = key[0]
-        if isinstance(key, Integral):
+        if isinstance(key, Integral) and not isinstance(key, bool):
             if not -len(self) <= int(key) < len(self):
                 raise IndexError(f"There is no session {key} among {len(self)}.")
             index = int(key) % len(self)
             start, end = self._offsets[index : index + 2]
             return self._states[self._codes[start:end]].tolist()
-        views: slice | np.ndarray
+        take: Callable[[np.ndarray], np.ndarray]
         if isinstance(key, slice) and key.step in (None, 1):
             first, stop, _ = key.indices(len(self))
             offsets = self._offsets[first : max(first, stop) + 1]
-            views = slice(offsets[0], offsets[-1])
+            take = itemgetter(slice(offsets[0], offsets[-1]))
             offsets = offsets - offsets[0]
         else:
-            key = key if isinstance(key, slice) else _as_index(key)
+            key = key if isinstance(key, slice) else _as_index(key, len(self))
             starts = self._offsets[:-1][key]
-            lengths = self._offsets[1:][key] - starts
-            offsets = offsets_of(lengths)
-            views = np.repeat(starts - offsets[:-1], lengths)
-            views += np.arange(len(views))
+            offsets = offsets_of(self._offsets[1:][key] - starts)
+            take = partial(take_runs, starts=starts, offsets=offsets)
         rows = self._event_rows
         return self._trusted(
-            self._codes[views],
+            take(self._codes),
             offsets,
             self._states,
-            None if self._view_times is None else self._view_times[views],
+            None if self._view_times is None else take(self._view_times),
             {name: column[key] for name, column in self._metadata.items()},
-            None if rows is None else EventRows(rows.row_of_view[views], rows.n_rows),
+            None if rows is None else EventRows(take(rows.row_of_view), rows.n_rows),
         )
 
     def to_frame(self, backend: str | None = None) -> Any:
@@ -268,7 +284,7 @@ class Sessions:
             Cluster labels, say.
         fill_value : optional
             For rows in none of these sessions, such as dropped ones. By default -1 among
-            integers, NaN among floats and None otherwise.
+            integers, NaN among floats, NaT among times and None otherwise.
 
         Returns
         -------
@@ -297,7 +313,15 @@ class Sessions:
         return events
 
 
+def _are_equal(left: np.ndarray | None, right: np.ndarray | None) -> bool:
+    if left is None or right is None:
+        return left is right
+    return bool(((left == right) | ((left != left) & (right != right))).all())  # NaN equals NaN
+
+
 def _filled(shape: tuple[int, ...], dtype: np.dtype, fill_value: Any) -> np.ndarray:
+    if fill_value is None and dtype.kind in "mM":
+        return np.full(shape, "NaT", dtype)
     if fill_value is None:
         fill_value = {"i": -1, "u": -1, "f": np.nan}.get(dtype.kind)
     fill_dtype = np.asarray(fill_value).dtype
@@ -315,12 +339,16 @@ def _frame_backend(backend: str | None) -> Any:
     return installed
 
 
-def _as_index(key: Any) -> np.ndarray:
+def _as_index(key: Any, n_sessions: int) -> np.ndarray:
     index = np.asarray(key)
     if isinstance(key, tuple) or index.ndim != 1 or (index.size and index.dtype.kind not in "biu"):
         raise IndexError(
             f"Sessions take an integer, a slice, an index array or a mask, not {key!r:.80}."
         )
+    if index.dtype == bool:
+        if len(index) != n_sessions:
+            raise IndexError(f"The mask has {len(index)} values for {n_sessions} sessions.")
+        return index.nonzero()[0]
     return index if index.size else index.astype(np.intp)
 
 
@@ -335,19 +363,24 @@ def _integer_vector(name: str, values: Any) -> np.ndarray:
 
 def _own(array: np.ndarray, dtype: Any) -> np.ndarray:
     """Copy an array that its owner could still change."""
-    return array.astype(dtype, copy=array.flags.writeable)
+    owner = array
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    return array.astype(dtype, copy=owner.flags.writeable)
 
 
 def _check_view_times(view_times: Any, offsets: np.ndarray) -> np.ndarray:
     if isinstance(view_times, np.ndarray) and view_times.dtype != object:
         flat = view_times.ravel()
     else:
-        rows: Sequence[Any] = list(view_times)
+        rows: Sequence[Any] = getattr(view_times, "to_pylist", partial(list, view_times))()
         if rows and np.ndim(rows[0]):
             if list(map(len, rows)) != np.diff(offsets).tolist():
                 raise ValueError("view_times must have as many times as each session has pages.")
             rows = list(chain.from_iterable(rows))
         flat = np.asarray(rows)
+    if flat.dtype.kind not in "iufmO":
+        raise ValueError(f"view_times holds {flat.dtype} values. Pass seconds or durations.")
     seconds = flat / np.timedelta64(1, "s") if flat.dtype.kind == "m" else _own(flat, np.float64)
     if len(seconds) != offsets[-1]:
         raise ValueError(

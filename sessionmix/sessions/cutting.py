@@ -32,7 +32,7 @@ def cut_at_timeouts(streams: Streams, timeout: timedelta) -> Streams:
 def cut_at_returns(streams: Streams) -> Streams:
     """Cut before each return to a page that is already in the session."""
     is_start = np.zeros(len(streams.pages) + 1, dtype=bool)
-    last_seen = np.full(len(streams.events.pages.labels), -1, dtype=np.int64)
+    last_seen = np.full(len(streams.states), -1, dtype=np.int64)
     _flag_returns(frozen(streams.pages), frozen(streams.offsets), last_seen, is_start)
     return streams.cut(is_start)
 
@@ -60,7 +60,7 @@ def count_bigrams(streams: Streams) -> Any:
 
 def _number_bigrams(streams: Streams) -> tuple[np.ndarray, np.ndarray, np.ndarray, Any]:
     """Return each view's bigram, the previous page and the page of each bigram, and the counts."""
-    n_pages = len(streams.events.pages.labels)
+    n_pages = len(streams.states)
     pairs = np.empty(len(streams.pages), dtype=np.int64)
     pairs[1:] = streams.pages[:-1]
     pairs[streams.offsets[:-1]] = n_pages

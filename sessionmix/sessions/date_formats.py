@@ -2,7 +2,7 @@
 
 import re
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,7 +62,7 @@ _SYNONYMS = {
     "%.f": ".%f",
 }
 _NOT_OPTIONAL = frozenset(["%Y", "%y", "%m", "%b", "%d", "%z"])
-_TOKEN = re.compile(r"%[:.]?.?|\s+|.", re.DOTALL)
+_TOKEN = re.compile(r"%[:.]?.?| +|.", re.DOTALL)
 
 _CLOCK = re.compile(
     r"(?P<gap>T|,?\s+(?:at\s+)?|[:_])\d\d?(?P<colon>[:.])\d\d(?:(?P=colon)\d\d(?:[.,]\d+)?)?"
@@ -95,12 +95,16 @@ def guess_formats(text: str) -> list[str]:
     if (found := _CLOCK.search(text)) and found.start():
         date = text[: found.start()]
         clock = found["gap"] + found["colon"].join(["%I" if found["half"] else "%H", "%M", "%S"])
-        for name, directive in (("half", " %p"), ("zone", "%z"), ("year", " %Y")):
+        for name, directive in (
+            ("half", f"{(found['half'] or '')[:-2] or ' '}%p"),
+            ("zone", "%z"),
+            ("year", " %Y"),
+        ):
             clock += directive if found[name] else ""
     pieces = _DATE_PART.split(date.replace("%", "%%"))
     shape = "".join(map(_shape_of, pieces[1::2]))
     weekday = "a" if shape.startswith("a") else ""
-    if shape.endswith("bn") != ("%Y" in clock) and not shape.endswith("Ybn"):
+    if (shape.removeprefix("a") == "bn") != ("%Y" in clock):
         return []
     formats = []
     for order in _DATE_ORDERS.get(shape.removeprefix("a"), []):
@@ -157,7 +161,7 @@ def compile_format(time_format: str) -> list[_Step]:
             continue
         if following in ("%H", "%I") and not _NOT_OPTIONAL.intersection(tokens[index:]):
             steps.append(_Step(_MAY_END))
-        if token.isspace() or (token in "Tt" and following in ("%H", "%I")):
+        if token[0] == " " or (token in "Tt" and following in ("%H", "%I")):
             steps.append(_Step(_BLANKS, size=ord("T") if following in ("%H", "%I") else 0))
         else:
             field = _SECOND if following == "%S" else _UNUSED
@@ -240,7 +244,7 @@ def _parse(
 
 @kernel
 def _read_digits(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
-    value = 0
+    value: Any = 0
     while at < end and 48 <= data[np.uint64(at)] <= 57:
         value = 10 * value + np.int64(data[np.uint64(at)]) - 48
         at += 1
@@ -250,7 +254,7 @@ def _read_digits(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
 @kernel
 def _read_word(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     """Return a word's first three letters, in lower case, as one number; and where it ends."""
-    key = 0
+    key: Any = 0
     while at < end and 97 <= data[at] | 32 <= 122:
         if key < 65536:
             key = 256 * key + np.int64(data[at] | 32)

@@ -186,6 +186,8 @@ def _as_list(index: int, session: Any) -> Sequence[Any]:
         return session.tolist()
     if isinstance(session, list | tuple):
         return session
+    if hasattr(session, "as_py"):  # what iterating over an Arrow column gives
+        return _as_list(index, session.as_py())
     if is_null(session):
         raise ValueError(f"Session {index} is null. Drop it, or give it at least one page.")
     if isinstance(session, _NOT_SESSIONS) or not isinstance(session, Iterable):

@@ -84,7 +84,7 @@ def choose_clock(
     trials: Sequence[Mapping[str, str | None]], name: str, *, may_be_order: bool = False
 ) -> str:
     """Return the one clock that fits every piece of the column ``name``, or say what to pass."""
-    trials = [trial for trial in trials if trial] or [{_NATIVE: None}]
+    trials = [trial for trial in trials if trial] or [{"s": None}]  # any unit reads nulls
     fitting = [clock for clock in trials[0] if all(t.get(clock, "") is None for t in trials)]
     clocks = [clock for clock in fitting if clock != ORDER_ONLY]
     if len(clocks) == 1:

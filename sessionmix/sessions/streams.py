@@ -8,6 +8,7 @@ from sessionmix._compute.jit import frozen, kernel
 from sessionmix._compute.partitions import balanced_ranges
 from sessionmix._compute.threads import thread_map
 from sessionmix.sessions.container import EventRows, Sessions
+from sessionmix.sessions.conversion import match_states
 from sessionmix.sessions.event_table import Events, Labelled
 from sessionmix.sessions.event_times import TICKS_PER_SECOND, Times
 from sessionmix.sessions.factorizing import renumber
@@ -28,6 +29,7 @@ class Streams(NamedTuple):
     events: Events
     order: np.ndarray
     pages: np.ndarray
+    states: np.ndarray
     times: Times | None
     offsets: np.ndarray
 
@@ -35,6 +37,12 @@ class Streams(NamedTuple):
         """Also start a run at each flagged event. ``is_start`` has a spare last item."""
         is_start[self.offsets] = True
         return self._replace(offsets=is_start.nonzero()[0])
+
+    def with_states(self, states: np.ndarray) -> "Streams":
+        """Number the pages by ``states``, a vocabulary that holds them all."""
+        return self._replace(
+            pages=renumber(self.pages, match_states(self.states, states)), states=states
+        )
 
 
 def order_events(events: Events) -> Streams:
@@ -59,7 +67,7 @@ def order_events(events: Events) -> Streams:
         events.pages.codes.take(order[views], out=pages[views], mode="wrap")
 
     thread_map(arrange, balanced_ranges(offsets, n_events // _VIEWS_PER_TASK))
-    return Streams(events, order, pages, times, offsets)
+    return Streams(events, order, pages, events.pages.labels, times, offsets)
 
 
 def _stream_codes(keys: list[Labelled]) -> tuple[np.ndarray, int]:
@@ -130,7 +138,7 @@ def _sort_runs(
 
 def assemble_sessions(streams: Streams) -> Sessions:
     """Make a session of each run."""
-    events, order, pages, times, offsets = streams
+    events, order, pages, states, times, offsets = streams
     first_rows = order[offsets[:-1]]
     metadata = {role: labels[codes[first_rows]] for role, (codes, labels) in events.keys.items()}
     view_times = None
@@ -142,4 +150,4 @@ def assemble_sessions(streams: Streams) -> Sessions:
         view_times /= TICKS_PER_SECOND[unit]
         metadata["start"] = ticks[offsets[:-1]].view(f"M8[{unit}]").astype("M8[us]", copy=False)
     rows = EventRows(order if events.rows is None else events.rows[order], events.n_rows)
-    return Sessions._trusted(pages, offsets, events.pages.labels, view_times, metadata, rows)
+    return Sessions._trusted(pages, offsets, states, view_times, metadata, rows)

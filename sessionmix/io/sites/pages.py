@@ -1,0 +1,147 @@
+"""The visible text and the links of one HTML page."""
+
+import re
+import warnings
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+from urllib.parse import SplitResult, urljoin, urlsplit
+
+from sessionmix._support.extras import require
+
+MAX_PAGE_BYTES = 5 * 2**20
+MAX_NESTING = 5000
+"""Parsing takes time in the square of the depth."""
+
+_NEVER_SHOWN = "script, style, noscript, iframe, noembed, noframes, svg, datalist, [hidden]"
+_HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
+_WITHIN_WORDS = ["b", "i", "u", "em", "strong", "mark", "font", "wbr", "abbr", "span", "a"]
+_NESTING_TAG = re.compile(
+    r"<(/?)(?!(?:area|br|col|dd|dt|hr|img|input|li|link|meta|option|p|source|td|th|tr|wbr)\b)"
+    r"[a-z][^<>]*+(?<!/)>",
+    re.IGNORECASE,
+)
+_HTML_START = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(?:!doctype\s+html|html|head|body)\b",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+class Page(NamedTuple):
+    """``hrefs`` are as written; ``followable`` are those that a robot is allowed to follow."""
+
+    text: str
+    hrefs: list[str]
+    followable: list[str]
+    base: str
+    canonical: str
+    is_cut: bool
+
+
+def looks_like_html(start: bytes) -> bool:
+    """Whether a file of unknown type, which begins with these bytes, is a page."""
+    return bool(_HTML_START.match(start))
+
+
+def parse_page(html: bytes | str, is_cut: bool = False) -> Page:
+    """Read a page as a browser would. Bytes are decoded as the page declares, or as UTF-8."""
+    parser = require("selectolax.lexbor", "site").LexborHTMLParser
+    end = _end_of_shallow_part(html)
+    tree = parser(html[:end], encoding=True, scripting=True)
+    hrefs, followable = [], []
+    base = canonical = ""
+    is_nofollow = False
+    for node in tree.css("a[href], area[href], frame[src], base[href], link[rel], meta[name]"):
+        tag, attributes = node.tag, node.attributes
+        href = attributes.get("src" if tag == "frame" else "href") or ""
+        relation = (attributes.get("rel") or "").lower()
+        if tag == "base":
+            base = base or href
+        elif tag == "link":
+            canonical = href if relation == "canonical" else canonical
+        elif tag == "meta":
+            is_for_robots = (attributes["name"] or "").lower() == "robots"
+            is_nofollow |= is_for_robots and forbids_following(attributes.get("content") or "")
+        elif href := href.partition("#")[0].strip():
+            hrefs.append(href)
+            if "nofollow" not in relation:
+                followable.append(href)
+    followable = [] if is_nofollow else followable
+    return Page(_visible_text(tree), hrefs, followable, base, canonical, is_cut or end < len(html))
+
+
+def _end_of_shallow_part(html: bytes | str) -> int:
+    text = html if isinstance(html, str) else html.decode("latin-1")
+    if text.count("<") > 4 * MAX_NESTING:
+        depth = 0
+        for tag in _NESTING_TAG.finditer(text):
+            depth = max(0, depth - 1) if tag[1] else depth + 1
+            if depth > MAX_NESTING:
+                return tag.start()
+    return len(html)
+
+
+def warn_of_cut_pages(labels: list[str]) -> None:
+    """Tell the caller of a reader which pages were not read to their end."""
+    if labels:
+        warnings.warn(
+            f"Only the start of {len(labels):,} pages was read, first {labels[0]!r}. They exceed "
+            f"max_page_bytes, or nest elements over {MAX_NESTING:,} deep.",
+            stacklevel=3,
+        )
+
+
+def forbids_following(directives: str) -> bool:
+    """Read a robots meta tag or an ``X-Robots-Tag`` header."""
+    return not {"nofollow", "none"}.isdisjoint(map(str.strip, directives.lower().split(",")))
+
+
+def _visible_text(tree: Any) -> str:
+    styled = tree.css('[style*="none" i], [style*="hidden" i]')
+    hidden = [node for node in styled if _HIDING_STYLE.search(node.attributes["style"])]
+    for node in hidden + tree.css(_NEVER_SHOWN):
+        if node.tag not in ("html", "body"):  # these are hidden only until a script has run
+            node.decompose(recursive=False)
+    # Markup inside a word must not split it, but links or spans side by side are set apart by CSS.
+    for node in tree.css(":is(a, span) + :is(a, span)"):
+        node.insert_before(" ")
+    tree.unwrap_tags(_WITHIN_WORDS, delete_empty=True)
+    tree.merge_text_nodes()
+    return " ".join(tree.root.text(separator=" ").split())
+
+
+class LinkResolver:
+    """Makes links absolute. A site repeats its links on every page, so each is resolved once."""
+
+    def __init__(self) -> None:
+        self._resolved: dict[tuple[str, str], SplitResult | None] = {}
+
+    def resolve(self, url: str, page: Page, hrefs: Iterable[str]) -> list[SplitResult]:
+        """Return the distinct web addresses that ``hrefs`` of the ``page`` at ``url`` point to."""
+        base = (join_url(url, page.base) or urlsplit(url)).geturl() if page.base else url
+        path = base.partition("?")[0]
+        folder = path[: path.rfind("/") + 1] if path.count("/") > 2 else path + "/"
+        origin = "/".join(folder.split("/", 3)[:3])
+        targets = []
+        for href in dict.fromkeys(hrefs):
+            is_rooted = href.startswith(("/", "http://", "https://"))
+            key = (origin if is_rooted else base if href.startswith("?") else folder, href)
+            if key not in self._resolved:
+                self._resolved[key] = join_url(*key)
+            if target := self._resolved[key]:
+                targets.append(target)
+        return targets
+
+
+def join_url(base: str, href: str) -> SplitResult | None:
+    """Return the HTTP address that ``href`` points to, or None for any other or a broken one."""
+    try:
+        target = urlsplit(urljoin(base, href.strip().replace("\\", "/")))
+        is_valid = target.scheme in ("http", "https") and target.hostname and target.port != 0
+    except ValueError:
+        return None
+    return target if is_valid else None
+
+
+def site_of(url: SplitResult) -> tuple[str, int | None]:
+    """Return what the addresses of one site share, with or without ``www.`` and TLS."""
+    return (url.hostname or "").removeprefix("www."), None if url.port in (80, 443) else url.port
