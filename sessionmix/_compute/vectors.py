@@ -9,6 +9,7 @@ when the JIT is off.
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -124,10 +125,18 @@ def _emit_splat(builder: Any, number: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.Constant(_SHUFFLE, [0] * LANES))
 
 
-def _emit_multiply_add(builder: Any, *terms: Any) -> Any:
-    signature = ir.FunctionType(_DOUBLES, [_DOUBLES] * 3)
-    name = f"llvm.fmuladd.v{LANES}f64"
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), terms)
+def _emit_intrinsic(name: str, builder: Any, *terms: Any) -> Any:
+    signature = ir.FunctionType(_DOUBLES, [_DOUBLES] * len(terms))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f64")
+    return builder.call(function, terms)
+
+
+_emit_multiply_add = partial(_emit_intrinsic, "fmuladd")
+
+
+def _emit_is_positive(builder: Any, value: Any) -> Any:
+    is_above = builder.fcmp_ordered(">", value, _constant(0.0))
+    return builder.select(is_above, _constant(1.0), _constant(0.0))
 
 
 def _emit_maximum(builder: Any, left: Any, right: Any) -> Any:
@@ -229,6 +238,18 @@ def lane_sum(lanes: np.ndarray) -> float:
 def lane_max(lanes: np.ndarray) -> float:
     """Take the largest lane."""
     return lanes.max()
+
+
+@_compiles_to(_emit_is_positive, _lanes, _LanesType)
+def is_positive(lanes: np.ndarray) -> np.ndarray:
+    """Give 1.0 in the lanes above zero, and 0.0 in the others."""
+    return (lanes > 0).astype(np.float64)
+
+
+@_compiles_to(partial(_emit_intrinsic, "sqrt"), _lanes, _LanesType)
+def sqrt(lanes: np.ndarray) -> np.ndarray:
+    """Take the square root."""
+    return np.sqrt(lanes)
 
 
 @_compiles_to(_emit_exp, _lanes, _LanesType)

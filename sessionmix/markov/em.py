@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -70,15 +69,3 @@ def passes(corpus: Corpus, prior: Prior, estimate: Estimate) -> Iterator[Estimat
         tilt = update_tilt(prior, counts, tilt)
         counts, log_likelihood = corpus.expect(estimate_table(prior, counts, tilt, n_components))
         yield Estimate(counts, tilt, n_components, log_likelihood)
-
-
-def converge(
-    corpus: Corpus, prior: Prior, estimate: Estimate, max_passes: int, min_gain: float
-) -> Estimate:
-    """Run until a pass changes the log-likelihood by less than ``min_gain``."""
-    previous = -math.inf
-    for estimate in islice(passes(corpus, prior, estimate), max_passes):  # noqa: B020
-        if abs(estimate.log_likelihood - previous) < min_gain:
-            break
-        previous = estimate.log_likelihood
-    return estimate

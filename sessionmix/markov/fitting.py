@@ -22,8 +22,9 @@ from sessionmix.markov.grams import (
     translate_keys,
 )
 from sessionmix.markov.scoring import Chains
-from sessionmix.markov.smoothing import Prior, Smoothing
-from sessionmix.markov.starting import find_start
+from sessionmix.markov.smoothing import Prior, Smoothing, pages_alone
+from sessionmix.markov.starting import start_with_additive_prior, start_with_pooled_prior
+from sessionmix.markov.search import Search
 from sessionmix.markov.tuning import HeldOut, blended
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.partitioned import PartitionedSessions
@@ -84,13 +85,16 @@ def fit_mixture(
         )
     with task.subtask("start"):
         if previous is None:
-            smoothing, estimate = _cold_start(alphabet, corpus, settings, rng)
+            smoothing, estimate, is_by_pages = _cold_start(alphabet, corpus, settings, rng)
         else:
-            smoothing = previous.experience.smoothing
+            smoothing, is_by_pages = previous.experience.smoothing, False
             estimate = _carry_over(previous, alphabet, corpus.trie)
     prior = smoothing.prior(corpus.trie, alphabet.end_state, corpus.pooled)
 
-    run, n_iter, change = passes(corpus, prior, estimate), 0, math.inf
+    driving = pages_alone(prior) if is_by_pages else prior
+    if is_by_pages:
+        estimate = estimate.retilted(driving, 3)
+    run, n_iter, change = passes(corpus, driving, estimate), 0, math.inf
     min_change = settings.tol * corpus.n_steps
     with task.subtask("EM", settings.max_iter) as em:
         while n_iter < settings.max_iter and change >= min_change:
@@ -100,6 +104,8 @@ def fit_mixture(
             if step.should_stop:
                 break
 
+    if is_by_pages:
+        estimate = estimate._replace(tilt=np.ones_like(estimate.tilt)).retilted(prior, 3)
     fit = _conclude(alphabet, prior, estimate, corpus.pooled, smoothing)
     sizes = corpus.partitions.sum(_count_members, fit.chains.log_table, settings)
     if previous is None:
@@ -153,7 +159,7 @@ def fit_labels(
     if settings.pseudo_count is None and len(sessions) >= _MIN_SESSIONS_TO_HOLD_OUT:
         train, held = zip(*(_hold_out(group, rng) for group in groups), strict=True)
         held_out = HeldOut(stack_counts(held), settings.n_threads)
-        prior, estimate, pooled = estimate_from(list(train), smoothing._replace(strength=100.0))
+        prior, estimate, pooled = estimate_from(list(train), smoothing._replace(strength=20.0))
         smoothing = _tuned_smoothing(held_out, held_out.tuned(prior, estimate), estimate, pooled)
     prior, estimate, pooled = estimate_from(groups, smoothing)
     return _conclude(alphabet, prior, estimate, pooled, smoothing)._replace(converged=True)
@@ -212,21 +218,24 @@ def _cold_start(
         if held.n_rows and rest.n_rows >= settings.n_components:
             sample, held_out = rest, HeldOut(held, settings.n_threads)
     train = _local_corpus(sample, trie, settings)
-    prior, estimate = find_start(
-        train,
-        held_out,
-        smoothing,
-        alphabet.end_state,
-        settings.n_components,
-        settings.n_init,
-        settings.split_merge,
-        rng,
+    search = Search(
+        sample, train, settings.n_components, settings.n_init, settings.split_merge, rng
     )
+    prior = smoothing.prior(trie, alphabet.end_state, train.pooled)
+    is_by_pages = False
+    if settings.n_components == 1:
+        estimate = search.one_chain()
+        if held_out is not None:
+            prior = held_out.tuned(prior._replace(strength=20.0), estimate)
+    elif settings.pseudo_count is None:
+        prior, estimate, is_by_pages = start_with_pooled_prior(search, prior, held_out)
+    else:
+        prior, estimate, is_by_pages = start_with_additive_prior(search, prior)
     if held_out is not None:
         smoothing = _tuned_smoothing(held_out, prior, estimate, train.pooled)
     counts = lane_table(len(corpus.trie.keys), settings.n_components)
     carry_rows(estimate.counts, trie.keys, corpus.trie.keys, counts)
-    return smoothing, Estimate(counts, estimate.tilt, settings.n_components)
+    return smoothing, Estimate(counts, estimate.tilt, settings.n_components), is_by_pages
 
 
 def _tuned_smoothing(

@@ -2,7 +2,7 @@
 
 For component ``k``, a context ``c`` seen ``N[c]`` times, and its continuation ``n``::
 
-    P[n] = (N[n] + strength * T[n]) / (N[c] + strength)
+    P[n] = (N[n] + strength * breadth[c] * T[n]) / (N[c] + strength * breadth[c])
     T[n] ~ (lift[n] + leak[c]) * P[suffix[n]]
 
 and a single page has ``P ~ frequency * tilt``. ``lift + leak`` is how much likelier the context
@@ -22,8 +22,10 @@ from sessionmix._compute.vectors import LANES, lane_table, load, log, multiply_a
 from sessionmix.markov.expectation import ABSENT
 from sessionmix.markov.grams import ROOT, Trie
 
+MAX_STRENGTH = 1e9
+"""Leaves the components nothing of their own but the tilt."""
+
 _LEAST_PSEUDO_COUNT = 1e-100  # maximum likelihood to the last bit, yet no score is infinite
-_TILT_STRENGTH = 2.0
 _UNSEEN_PAGE = math.log(1e-9)
 
 
@@ -34,17 +36,18 @@ class Prior(NamedTuple):
     frequency: np.ndarray
     lift: np.ndarray
     leak: np.ndarray
+    breadth: np.ndarray
     strength: float
     tilt_strength: float
-    start_share: float = 1.0
-    """The part of ``strength`` that applies to the first page."""
+    sharpness: float = 1.0
+    """The power to which a session's probability is raised."""
 
 
 class Smoothing(NamedTuple):
     """The numbers that turn counts into a prior: additive, or else chosen from the data."""
 
     pseudo_count: float | None
-    strength: float = 1.0
+    strength: float = 0.5
     doubt: float = 0.0
     """How many sessions it takes to trust the differences between components by half."""
 
@@ -59,9 +62,11 @@ def _additive_prior(trie: Trie, end_state: bool, pseudo_count: float) -> Prior:
     n_pages = trie.boundary - 1
     frequency = np.concatenate([[0.0], np.ones(n_pages), [end_state]])
     n_outcomes = n_pages + end_state
-    strength = max(pseudo_count, _LEAST_PSEUDO_COUNT) * n_outcomes
     lift, leak = np.zeros(len(trie.keys)), np.ones(trie.n_contexts)
-    return Prior(trie, frequency / n_outcomes, lift, leak, strength, math.inf, n_pages / n_outcomes)
+    breadth = np.full(trie.n_contexts, float(n_outcomes))
+    breadth[trie.boundary] = n_pages
+    strength = max(pseudo_count, _LEAST_PSEUDO_COUNT)
+    return Prior(trie, frequency / n_outcomes, lift, leak, breadth, strength, math.inf)
 
 
 def _pooled_prior(trie: Trie, end_state: bool, pooled: np.ndarray, strength: float) -> Prior:
@@ -85,7 +90,15 @@ def _pooled_prior(trie: Trie, end_state: bool, pooled: np.ndarray, strength: flo
         shorter = chain[trie.suffix[level]]
         lift[level] = direct[level] / shorter
         chain[level] = direct[level] + leak[context[level]] * shorter
-    return Prior(trie, frequency, lift, leak, strength, _TILT_STRENGTH)
+    # One pseudo-count per page, unless that would drown a handful of sessions.
+    tilt_strength = min(1.0, 0.01 + pooled[trie.children(trie.boundary)].sum() / 100)
+    return Prior(trie, frequency, lift, leak, np.sqrt(n_successors), strength, tilt_strength)
+
+
+def pages_alone(prior: Prior) -> Prior:
+    """Ignore the order of pages, and commit each session firmly, somewhat as k-means does."""
+    no_lift, all_leak = np.zeros_like(prior.lift), np.ones_like(prior.leak)
+    return prior._replace(lift=no_lift, leak=all_leak, strength=MAX_STRENGTH, sharpness=2.0)
 
 
 def fold_counts(trie: Trie, counts: np.ndarray) -> None:
@@ -113,9 +126,11 @@ def estimate_table(
     n_contexts, width = prior.trie.n_contexts, counts.shape[1]
     log_table = lane_table(len(counts) + n_contexts + 1, width, None)
     _fill_table(
-        *prior.trie[1:], *prior[1:4], prior.strength, prior.start_share, counts, tilt,
+        *prior.trie[1:], *prior[1:6], counts, tilt,
         n_components, np.empty((n_contexts, width)), log_table,
     )  # fmt: skip
+    if prior.sharpness != 1:
+        log_table[ROOT + 1 :] *= prior.sharpness
     return log_table
 
 
@@ -193,8 +208,8 @@ def _fill_table(
     frequency: np.ndarray,
     lift: np.ndarray,
     leak: np.ndarray,
+    breadth: np.ndarray,
     strength: float,
-    start_share: float,
     counts: np.ndarray,
     tilt: np.ndarray,
     n_components: int,
@@ -213,12 +228,13 @@ def _fill_table(
                 store(log_table, n_nodes, lane, splat(0.0))
                 store(log_table, n_nodes + n_contexts, lane, splat(_UNSEEN_PAGE))
                 continue
-            visits, norm, pull = splat(0.0), splat(leak[context]), splat(strength)
+            visits, norm, pull = (
+                splat(0.0),
+                splat(leak[context]),
+                splat(strength * breadth[context]),
+            )
             if context == boundary:
-                norm, pull = (
-                    norm - norm * load(shares, boundary, lane),
-                    splat(strength * start_share),
-                )
+                norm = norm - norm * load(shares, boundary, lane)
             for node in range(first, stop):
                 visits += load(counts, node, lane)
                 norm = multiply_add(splat(lift[node]), load(shares, suffix[node], lane), norm)

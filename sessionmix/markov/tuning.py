@@ -11,7 +11,8 @@ from sessionmix.markov.em import Estimate
 from sessionmix.markov.expectation import log_likelihoods
 from sessionmix.markov.smoothing import Prior
 
-_STRENGTHS = 0.25, 1e5
+_STRENGTHS = 0.05, 1e5
+_NOISE = 1.0  # nats; on a flatter curve the strength stays where it is
 _MIN_TRUST = 0.05
 _TOLERATED_LOSS = 5e-4  # nats per step
 
@@ -22,21 +23,26 @@ class HeldOut:
     def __init__(self, rows: GramCounts, n_threads: int | None) -> None:
         self.rows = rows
         self.n_threads = n_threads
-        self.n_steps = float(
-            rows.weights @ np.add.reduceat(rows.repeats, rows.starts[:-1], dtype=float)
-        )
+        # One robot with thousands of views must not outvote everybody else.
+        lengths = np.add.reduceat(rows.repeats, rows.starts[:-1], dtype=float)
+        longest = np.quantile(lengths, 0.99, weights=rows.weights, method="inverted_cdf")
+        self._votes = np.minimum(1.0, longest / lengths)
+        self.n_steps = float((rows.weights * self._votes * lengths).sum())
 
     def scores(self, prior: Prior, estimate: Estimate) -> np.ndarray:
-        return log_likelihoods(self.rows, estimate.log_table(prior), self.n_threads)
+        return self._votes * log_likelihoods(self.rows, estimate.log_table(prior), self.n_threads)
 
     def total(self, prior: Prior, estimate: Estimate) -> float:
         return float((self.rows.weights * self.scores(prior, estimate)).sum())
 
-    def is_clearly_better(self, scores: np.ndarray, others: np.ndarray) -> bool:
-        """Whether ``scores`` beat ``others`` by more than chance would."""
+    def is_clearly_better(
+        self, scores: np.ndarray, others: np.ndarray, margin: float = 0.0
+    ) -> bool:
+        """Whether ``scores`` beat ``others`` by ``margin`` a step, and by more than chance."""
         weights, gains = self.rows.weights, scores - others
         mean = np.average(gains, weights=weights)
-        return bool(mean * weights.sum() > 2 * math.sqrt((weights * (gains - mean) ** 2).sum()))
+        error = math.sqrt((weights * (gains - mean) ** 2).sum())
+        return bool(mean * weights.sum() > margin * self.n_steps + 2 * error)
 
     def tuned(self, prior: Prior, estimate: Estimate) -> Prior:
         """Return ``prior`` with the strength under which ``estimate`` predicts best."""
@@ -81,10 +87,11 @@ def _climb(
     start = min(max(start, low), high)
     height = cache(lambda step: score(start * factor**step))
     step, direction = 0, 1 if height(1) > height(0) else -1
-    while height(step + direction) > height(step):
+    while height(step + direction) > height(step) + _NOISE:
         step += direction
         if not low < start * factor**step < high:
             return min(max(start * factor**step, low), high)
     left, middle, right = height(step - 1), height(step), height(step + 1)
     curvature = 2 * middle - left - right
-    return start * factor ** (step + ((right - left) / (2 * curvature) if curvature > 0 else 0))
+    shift = (right - left) / (2 * curvature) if curvature > _NOISE else 0.0
+    return start * factor ** (step + min(max(shift, -0.5), 0.5))

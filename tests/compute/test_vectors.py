@@ -10,7 +10,7 @@ def every_operation(table, out):
     a, b = v.load(table, 0, 8), v.load(table, 1, 0)
     v.store(out, 0, 0, v.multiply_add(a, b, v.splat(2.0)))
     v.store(out, 1, 0, (a + b) * (a - b) / b)
-    v.store(out, 2, 0, v.maximum(a, b))
+    v.store(out, 2, 0, v.maximum(a, b) + v.is_positive(a) + v.sqrt(b * b))
     v.store(out, 3, 0, v.splat(v.lane_sum(a)))
     v.store(out, 4, 0, v.splat(v.lane_max(b)))
 
