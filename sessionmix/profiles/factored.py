@@ -13,6 +13,7 @@ from sessionmix._compute.partitions import sum_in_order
 from sessionmix._compute.threads import thread_map
 from sessionmix._compute.vectors import LANES, load, multiply_add, splat, store
 from sessionmix.profiles.basis import Basis
+from sessionmix.profiles.lane_functions import subroutine
 from sessionmix.profiles.norms import inverse_norms
 from sessionmix.profiles.rows import Rows, as_rows
 
@@ -169,7 +170,7 @@ def join_profiles(pieces: list[Profiles]) -> Profiles:
     return Profiles(*as_rows(lengths.cumsum(), pages, amounts), frozen(scales), frozen(weights))
 
 
-@kernel
+@subroutine
 def _margin(
     offsets: np.ndarray,
     pages: np.ndarray,

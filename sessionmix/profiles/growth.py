@@ -23,7 +23,7 @@ _MIN_SQUARED_DISTANCE = 1e-12  # closer centroids may differ by rounding alone
 class Settings(NamedTuple):
     """The estimator's checked arguments."""
 
-    by_gain: bool
+    strategy: str
     n_init: int
     max_iter: int
     tol: float
@@ -49,11 +49,11 @@ class Contrast(NamedTuple):
 
 
 class Proposal(NamedTuple):
-    """A split of a sample, and the gain that it promises on the whole node."""
+    """A split of a sample, and how strongly the strategy favours it."""
 
     sample: Profiles
     sides: np.ndarray
-    gain: float
+    priority: float
 
 
 @dataclass
@@ -66,7 +66,6 @@ class Node:
     weight: float
     n_entries: float
     worth: float
-    proposal: Proposal | None = None
     first_child: int = -1
 
 
@@ -87,21 +86,21 @@ class Growth:
         self.nodes = [Node(rows, whole.sums[0], *whole.tallies[0].tolist(), worth)]
         self.directions: list[np.ndarray] = []
         self.n_passes = 0
+        self._proposals: dict[int, Proposal] = {}
         self._open = [0] if self.nodes[0].n_rows > 1 else []
 
     def split_next(self) -> bool:
         """Split the leaf that the strategy picks. Return False if no leaf can be split."""
         while self._open:
-            if self._settings.by_gain:
-                self._propose(self._open)
-                index = max(self._open, key=lambda leaf: self._promise(self.nodes[leaf]))
-            else:
-                index = max(self._open, key=lambda leaf: self.nodes[leaf].weight)
-                self._propose([index])
-            self._open.remove(index)
-            node = self.nodes[index]
-            is_split = self._settle_proposal(node) or self._settle_outlier(node)
-            node.rows = node.proposal = None
+            contenders = self._open
+            if self._settings.strategy == "largest_cluster":
+                contenders = [max(self._open, key=lambda leaf: self.nodes[leaf].weight)]
+            self._propose([leaf for leaf in contenders if leaf not in self._proposals])
+            leaf = max(contenders, key=lambda leaf: self._proposals[leaf].priority)
+            self._open.remove(leaf)
+            node, proposal = self.nodes[leaf], self._proposals.pop(leaf)
+            is_split = self._settle_proposal(node, proposal) or self._settle_outlier(node)
+            node.rows = None
             if is_split:
                 return True
         return False
@@ -116,34 +115,32 @@ class Growth:
             np.array([node.worth for node in self.nodes]),
         )
 
-    @staticmethod
-    def _promise(node: Node) -> float:
-        return node.proposal.gain if node.proposal else 0.0
-
-    def _propose(self, indices: list[int]) -> None:
-        nodes = [self.nodes[index] for index in indices if self.nodes[index].proposal is None]
+    def _propose(self, leaves: list[int]) -> None:
         settings, jobs = self._settings, []
-        for node in nodes:
-            seeds = self._rng.random((settings.n_init + 1, 2))
+        for leaf in leaves:
+            node, seeds = self.nodes[leaf], self._rng.random((settings.n_init + 1, 2))
             quota = _SAMPLE_ENTRIES * node.n_rows / node.n_entries
             share = min(max(quota, _SAMPLE_ROWS[0]), _SAMPLE_ROWS[1]) / node.n_rows
             pieces = self._parts.gather(factored.draw, node.rows, share, int(seeds[0, 0] * 2**53))
             jobs.append((node, factored.join_profiles(pieces), seeds[1:]))
 
-        def run(job: tuple[Node, Profiles, np.ndarray]) -> None:
+        def run(job: tuple[Node, Profiles, np.ndarray]) -> Proposal:
             node, sample, seeds = job
-            sides, gain = search_split(sample, self._basis, seeds, settings.max_iter, settings.tol)
-            if len(sides) < node.n_rows:
-                gain *= node.weight / sample.weights.sum()
-            node.proposal = Proposal(sample, sides, gain)
+            split = search_split(sample, self._basis, seeds, settings.max_iter, settings.tol)
+            priority = split.gain
+            if len(split.sides) < node.n_rows:
+                priority *= node.weight / sample.weights.sum()
+            if settings.strategy == "clearest_split":
+                priority *= split.separation**2
+            return Proposal(sample, split.sides, priority)
 
         per_entry = 4 + len(self._basis.vectors.values) / self._basis.n_pages
-        products = per_entry * min((node.n_entries for node in nodes), default=0)
-        thread_map(run, jobs, settings.n_threads if products > _MIN_THREADED_PRODUCTS else 1)
+        products = per_entry * min((node.n_entries for node, *_ in jobs), default=0)
+        n_threads = settings.n_threads if products > _MIN_THREADED_PRODUCTS else 1
+        self._proposals.update(zip(leaves, thread_map(run, jobs, n_threads), strict=True))
 
-    def _settle_proposal(self, node: Node) -> bool:
-        assert node.proposal is not None
-        sample, sides, _ = node.proposal
+    def _settle_proposal(self, node: Node, proposal: Proposal) -> bool:
+        sample, sides, _ = proposal
         rows = frozen(np.arange(len(sides), dtype=np.uint32))
         groups = factored.sum_groups(sample, rows, sides, (2, *self._shape), 1)
         return self._settle(node, groups)

@@ -61,8 +61,10 @@ class MultiModalBisectingKMeans(
         the sessions have it, else uniform. An unknown time counts as the page's median.
     n_init : int, default=8
         Restarts for each split. Eight run side by side at the cost of one.
-    bisecting_strategy : {"largest_gain", "largest_cluster"}, default="largest_gain"
-        Split next the leaf whose split raises the mean similarity most, or the heaviest leaf.
+    bisecting_strategy : str, default="clearest_split"
+        The leaf to split next. ``"largest_cluster"`` takes the heaviest, and ``"largest_gain"`` the
+        one whose split raises the mean similarity most. ``"clearest_split"`` discounts that gain
+        where the split runs through a group rather than between two.
     refine : bool, default=False
         End with k-means from the leaves. ``predict`` then takes the nearest centroid.
     max_iter : int, default=100
@@ -110,7 +112,7 @@ class MultiModalBisectingKMeans(
         modality_weights: dict[str, float] | None = None,
         path_weighting: str | tuple[str, ...] = "auto",
         n_init: int = 8,
-        bisecting_strategy: str = "largest_gain",
+        bisecting_strategy: str = "clearest_split",
         refine: bool = False,
         max_iter: int = 100,
         tol: float = 1e-3,
@@ -159,10 +161,9 @@ class MultiModalBisectingKMeans(
         return self
 
     def _settings(self) -> Settings:
-        strategies = ("largest_gain", "largest_cluster")
-        strategy = check_choice("bisecting_strategy", self.bisecting_strategy, strategies)
+        strategies = ("clearest_split", "largest_gain", "largest_cluster")
         return Settings(
-            strategy == "largest_gain",
+            check_choice("bisecting_strategy", self.bisecting_strategy, strategies),
             check_integer("n_init", self.n_init),
             check_integer("max_iter", self.max_iter),
             check_number("tol", self.tol),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.extending import register_jitable
 
 from sessionmix._compute.vectors import (
     _DOUBLES,
@@ -14,6 +15,10 @@ from sessionmix._compute.vectors import (
     _lanes,
     _LanesType,
 )
+
+subroutine: Any = register_jitable(error_model="numpy", forceinline=True, _nrt=False)
+"""Decorates a function that only kernels call, and that allocates nothing. It compiles quicker
+than a kernel, and counts no references."""
 
 
 def _emit_sqrt(builder: Any, x: Any) -> Any:

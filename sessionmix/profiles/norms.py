@@ -8,6 +8,7 @@ from sessionmix._compute.jit import kernel
 from sessionmix._compute.partitions import balanced_ranges
 from sessionmix._compute.threads import thread_map
 from sessionmix.profiles.basis import Basis
+from sessionmix.profiles.lane_functions import subroutine
 from sessionmix.profiles.rows import Rows
 
 _PRODUCTS_PER_BLOCK = 2**20
@@ -42,7 +43,7 @@ def inverse_norms(paths: Rows, basis: Basis, n_threads: int | None) -> np.ndarra
     return scales
 
 
-@kernel
+@subroutine
 def _inverse_root(squared: float) -> float:
     if not squared < math.inf:
         return math.nan

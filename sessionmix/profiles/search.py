@@ -4,139 +4,75 @@ With ``A`` and ``B`` the sums of the two sides' profiles, a split is worth
 ``sum(w[m] * (|A[m]| + |B[m]|))``. A session changes sides when that raises the worth (Hartigan's
 rule). Plain 2-means would count its similarity to itself, which holds sparse rows in place.
 
-Tables have a row per modality and page of the sample, and a column per lane.
+Where the pages are the features, each move takes effect at once. Otherwise a move would cost a
+whole profile, so the moves of one sweep take effect together.
+
+A *slot* is a modality and a page of the sample. Tables have a column per lane.
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sessionmix._compute.jit import kernel
-from sessionmix._compute.vectors import LANES, lane_max, load, multiply_add, splat, store
-from sessionmix._compute.vectors import maximum as larger
+from sessionmix._compute.vectors import LANES, lane_max, load, maximum, multiply_add, splat, store
 from sessionmix.profiles.basis import Basis
 from sessionmix.profiles.factored import Profiles
-from sessionmix.profiles.lane_functions import is_positive, sqrt
+from sessionmix.profiles.gram import Gram, multiply, renumber_pages, restrict
+from sessionmix.profiles.lane_functions import is_positive, sqrt, subroutine
 
 _MAX_PRODUCTS = 2e8  # in one call, so that an interrupt gets through
 _CATCH_UP = 4.0  # a restart goes on while this many of its last steps would take the lead
+_ROUNDING = 1e-13
+
+
+class Split(NamedTuple):
+    """The best split found.
+
+    Attributes
+    ----------
+    sides : array of shape (n_rows,)
+        0 or 1.
+    gain : float
+        Its worth, less that of the undivided sample.
+    separation : float
+        The share of the variance in the rows' preference for one side that lies between the sides:
+        about 0.64 where one bell-shaped group is cut in half, and 1 for two distinct points.
+    """
+
+    sides: np.ndarray
+    gain: float
+    separation: float
+
+
+class _State(NamedTuple):
+    """The restarts. ``T = A + B`` is the same in all of them."""
+
+    in_a: np.ndarray  # (n_rows, LANES): 1.0 or 0.0
+    sums: np.ndarray  # (n_slots, LANES): A's scaled paths
+    affinity: np.ndarray  # (n_slots, LANES): P @ A
+    squares: np.ndarray  # (n_modalities, 4 * LANES): |A|**2, |B|**2, and a move's change to each
+    whole_affinity: np.ndarray  # (n_slots,): P @ T
+    whole_squares: np.ndarray  # (n_modalities,): |T|**2
+    whole_dots: np.ndarray  # (n_rows, n_modalities): each weighted profile @ T
 
 
 def search_split(
     sample: Profiles, basis: Basis, seeds: np.ndarray, max_iter: int, tol: float
-) -> tuple[np.ndarray, float]:
-    """Return the best side (0 or 1) found for each row, and what that split gains.
-
-    ``seeds`` has two numbers in [0, 1) for each restart, in shape (n_init, 2).
-    """
-    n_modalities = len(basis.weights)
-    pages, used = _renumber(sample.pages, basis.n_pages)
-    vectors = _restrict(*basis.vectors, used, n_modalities, int(basis.feature_offsets[-1]))
-    products = n_modalities * len(pages) + len(vectors[2])
+) -> Split:
+    """Run a restart for each row of ``seeds``, which holds pairs of numbers in [0, 1)."""
+    pages, used = renumber_pages(sample.pages, basis.n_pages)
+    gram = restrict(basis, used)
+    products = len(basis.weights) * len(pages) + len(gram.values)
     max_iter = min(max_iter, max(2, int(_MAX_PRODUCTS // products)))
-    best_sides, best_gain = np.zeros(len(sample.weights), dtype=np.uint32), -math.inf
+    rows = sample.offsets, pages, *sample[2:]
+    splits = []
     for first in range(0, len(seeds), LANES):
-        sides = np.empty_like(best_sides)
-        gain = _search(
-            sample.offsets,
-            pages,
-            *sample[2:],
-            *vectors,
-            basis.weights,
-            seeds[first : first + LANES],
-            max_iter,
-            tol,
-            sides,
-        )
-        if gain > best_gain:
-            best_sides, best_gain = sides, gain
-    return best_sides, best_gain
-
-
-@kernel
-def _renumber(pages: np.ndarray, n_pages: int) -> tuple[np.ndarray, np.ndarray]:
-    """Number the pages that occur from 0. Return the new ``pages``, and each one's old number."""
-    number = np.zeros(n_pages, np.uint32)
-    for page in pages:
-        number[page] = 1
-    used, n_used = np.empty(n_pages, np.uint32), 0
-    for old in range(n_pages):
-        used[n_used], is_used = old, number[old]
-        number[old] = n_used
-        n_used += is_used
-    renumbered = np.empty(len(pages), np.uint32)
-    for entry in range(len(pages)):
-        renumbered[entry] = number[pages[entry]]
-    return renumbered, used[:n_used]
-
-
-@kernel
-def _restrict(
-    offsets: np.ndarray,
-    features: np.ndarray,
-    values: np.ndarray,
-    used: np.ndarray,
-    n_modalities: int,
-    n_features: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
-    """Write ``P @ P.T`` on the ``used`` pages as ``Q @ Q.T + diag(own)``.
-
-    ``Q`` keeps only features that those pages share. Return its three arrays, ``own``, and its
-    number of columns.
-    """
-    n_pages = (len(offsets) - 1) // n_modalities
-    number, n_entries = np.zeros(n_features, np.uint32), 0
-    for modality in range(n_modalities):
-        for page in used:
-            row = modality * n_pages + page
-            n_entries += offsets[row + 1] - offsets[row]
-            for entry in range(offsets[row], offsets[row + 1]):
-                number[features[entry]] += 1
-    n_shared = 0
-    for feature in range(n_features):  # from here on, a shared feature's new column plus 1
-        is_shared = number[feature] > 1
-        n_shared += is_shared
-        number[feature] = n_shared * is_shared
-    new_offsets = np.zeros(n_modalities * len(used) + 1, np.uint32)
-    new_features, new_values = np.empty(n_entries, np.uint32), np.empty(n_entries)
-    own, end = np.empty(n_modalities * len(used)), 0
-    for slot in range(len(own)):
-        row = slot // len(used) * n_pages + used[slot % len(used)]
-        squared = 0.0
-        for entry in range(offsets[row], offsets[row + 1]):
-            column = number[features[entry]]
-            new_features[end], new_values[end] = column, values[entry]
-            end += column > 0
-            squared += values[entry] * values[entry] * (column == 0)
-        own[slot], new_offsets[slot + 1] = squared, end
-    return new_offsets, new_features[:end], new_values[:end], own, n_shared + 1
-
-
-@kernel
-def _multiply(
-    offsets: np.ndarray,
-    features: np.ndarray,
-    values: np.ndarray,
-    own: np.ndarray,
-    sums: np.ndarray,
-    applied: np.ndarray,
-    centroid: np.ndarray,
-    affinity: np.ndarray,
-) -> None:
-    """``affinity = Q @ Q.T @ sums + own * sums``, given ``centroid = Q.T @ applied``."""
-    for slot in range(len(own)):
-        change = load(sums, slot, 0) - load(applied, slot, 0)
-        if offsets[slot] < offsets[slot + 1] and lane_max(change * change) > 0:
-            store(applied, slot, 0, load(sums, slot, 0))
-            for entry in range(offsets[slot], offsets[slot + 1]):
-                before = load(centroid, features[entry], 0)
-                after = multiply_add(splat(values[entry]), change, before)
-                store(centroid, features[entry], 0, after)
-    for slot in range(len(own)):
-        dot = splat(own[slot]) * load(sums, slot, 0)
-        for entry in range(offsets[slot], offsets[slot + 1]):
-            dot = multiply_add(splat(values[entry]), load(centroid, features[entry], 0), dot)
-        store(affinity, slot, 0, dot)
+        sides, own_seeds = np.zeros(len(sample.weights), np.uint32), seeds[first : first + LANES]
+        found = _search(*rows, *gram, len(used), basis.weights, own_seeds, max_iter, tol, sides)
+        splits.append(Split(sides, *found))
+    return max(splits, key=lambda split: split.gain)
 
 
 @kernel
@@ -146,144 +82,227 @@ def _search(
     amounts: np.ndarray,
     scales: np.ndarray,
     weights: np.ndarray,
-    q_offsets: np.ndarray,
-    q_features: np.ndarray,
-    q_values: np.ndarray,
-    own: np.ndarray,
-    n_shared: int,
+    gram_offsets: np.ndarray,
+    gram_features: np.ndarray,
+    gram_values: np.ndarray,
+    gram_own: np.ndarray,
+    n_features: int,
+    n_pages: int,
     modality_weights: np.ndarray,
     seeds: np.ndarray,
     max_iter: int,
     tol: float,
     best_sides: np.ndarray,
-) -> float:
+) -> tuple[float, float]:
+    """Fill ``best_sides``, and return that split's gain and separation."""
+    rows = Profiles(offsets, pages, amounts, scales, weights)
+    gram = Gram(gram_offsets, gram_features, gram_values, gram_own, n_features)
     n_rows, n_modalities = scales.shape
-    n_pages = len(own) // n_modalities
-    sums, applied = np.zeros((len(own), LANES)), np.zeros((len(own), LANES))
-    affinity, centroid = np.zeros((len(own), LANES)), np.zeros((n_shared, LANES))
-    is_online = len(q_values) == 0
-    zero, one, two = splat(0.0), splat(1.0), splat(2.0)
+    n_slots, is_online = n_modalities * n_pages, len(gram_own) == 0
+    sums = np.zeros((n_slots, LANES))
+    state = _State(
+        np.zeros((n_rows, LANES)),
+        sums,
+        sums if is_online else np.zeros((n_slots, LANES)),
+        np.zeros((n_modalities, 4 * LANES)),
+        np.zeros(n_slots),
+        np.zeros(n_modalities),
+        np.zeros((n_rows, n_modalities)),
+    )
+    applied, centroid = np.zeros((len(gram_own), LANES)), np.zeros((n_features, LANES))
+    scores = np.zeros((2, LANES))  # each restart's worth and separation
 
-    # The whole.
-    for row in range(n_rows):
-        for modality in range(n_modalities):
-            scale = weights[row] * scales[row, modality]
-            for entry in range(offsets[row], offsets[row + 1]):
-                sums[modality * n_pages + pages[entry], 0] += scale * amounts[entry]
-    _multiply(q_offsets, q_features, q_values, own, sums, applied, centroid, affinity)
-    whole_affinity, whole_squared = np.empty(len(own)), np.zeros(n_modalities)
-    for slot in range(len(own)):
-        whole_affinity[slot] = affinity[slot, 0]
-        whole_squared[slot // n_pages] += affinity[slot, 0] * sums[slot, 0]
-        sums[slot, 0] = 0.0
-    whole_worth = 0.0
-    for modality in range(n_modalities):
-        whole_worth += modality_weights[modality] * math.sqrt(max(whole_squared[modality], 0.0))
+    _load_whole(rows, sums)
+    multiply(gram, sums, applied, centroid, state.affinity)
+    whole_worth = _keep_whole(state, modality_weights)
+    _load_seeds(rows, modality_weights, seeds, sums)
+    multiply(gram, sums, applied, centroid, state.affinity)
+    _start(rows, state)
 
-    # Seeds.
-    for lane in range(LANES):
-        first = int(seeds[lane % len(seeds), 0] * n_rows)
-        second = (first + 1 + int(seeds[lane % len(seeds), 1] * (n_rows - 1))) % n_rows
-        for row, sign in ((first, 1.0), (second, -1.0)):
-            for modality in range(n_modalities):
-                scale = sign * modality_weights[modality] * scales[row, modality]
-                for entry in range(offsets[row], offsets[row + 1]):
-                    sums[modality * n_pages + pages[entry], lane] += scale * amounts[entry]
-    _multiply(q_offsets, q_features, q_values, own, sums, applied, centroid, affinity)
-    in_a, whole_dots = np.empty((n_rows, LANES)), np.empty((n_rows, n_modalities))
-    mean, total_weight = zero, 0.0
-    for row in range(n_rows):
-        margin = zero
-        for modality in range(n_modalities):
-            dot, whole_dot = zero, 0.0
-            for entry in range(offsets[row], offsets[row + 1]):
-                slot = modality * n_pages + pages[entry]
-                dot = multiply_add(splat(amounts[entry]), load(affinity, slot, 0), dot)
-                whole_dot += amounts[entry] * whole_affinity[slot]
-            margin += splat(scales[row, modality]) * dot
-            whole_dots[row, modality] = weights[row] * scales[row, modality] * whole_dot
-        store(in_a, row, 0, margin)
-        mean += splat(weights[row]) * margin
-        total_weight += weights[row]
-    mean = mean / splat(total_weight)
-    for slot in range(len(own)):
-        store(sums, slot, 0, zero)
-    for row in range(n_rows):
-        step = is_positive(load(in_a, row, 0) - mean)
-        store(in_a, row, 0, step)
-        for modality in range(n_modalities):
-            scaled = splat(weights[row] * scales[row, modality]) * step
-            for entry in range(offsets[row], offsets[row + 1]):
-                slot = modality * n_pages + pages[entry]
-                after = multiply_add(splat(amounts[entry]), scaled, load(sums, slot, 0))
-                store(sums, slot, 0, after)
-
-    squares = np.empty((n_modalities, 4 * LANES))
-    worths = np.zeros((1, LANES))
-    best, record = -1.0, zero
+    best, separation, record, worth = -1.0, 0.0, splat(0.0), splat(0.0)
     for iteration in range(max_iter + 1):
         if iteration == 0 or not is_online:
-            _multiply(q_offsets, q_features, q_values, own, sums, applied, centroid, affinity)
-        worth = zero
-        for modality in range(n_modalities):
-            a_squared, a_whole = zero, zero
-            for slot in range(modality * n_pages, (modality + 1) * n_pages):
-                a_squared = multiply_add(load(sums, slot, 0), load(affinity, slot, 0), a_squared)
-                a_whole = multiply_add(load(sums, slot, 0), splat(whole_affinity[slot]), a_whole)
-            b_squared = splat(whole_squared[modality]) - two * a_whole + a_squared
-            store(squares, modality, 0, a_squared)
-            store(squares, modality, LANES, b_squared)
-            lengths = sqrt(larger(a_squared, zero)) + sqrt(larger(b_squared, zero))
-            worth += splat(modality_weights[modality]) * lengths
-        store(worths, 0, 0, worth)
-        leader = -1
+            multiply(gram, sums, applied, centroid, state.affinity)
+            worth = _measure(state, modality_weights)
+        store(scores, 0, 0, worth)
+        leader = 0
         for lane in range(LANES):
-            if worths[0, lane] > best:
-                best, leader = worths[0, lane], lane
-        if leader >= 0:
+            leader = lane if scores[0, lane] > scores[0, leader] else leader
+        if scores[0, leader] >= best:
+            best, separation = scores[0, leader], scores[1, leader]
             for row in range(n_rows):
-                best_sides[row] = in_a[row, leader] == 0
+                best_sides[row] = state.in_a[row, leader] == 0
         hope = lane_max(worth + splat(_CATCH_UP) * (worth - record))
         if iteration == max_iter or hope <= best + _CATCH_UP * tol * (best - whole_worth):
             break
-        record = larger(record, worth)
+        record = maximum(record, worth)
+        worth = _sweep(rows, state, modality_weights, worth, is_online, scores)
+        if iteration == 0:
+            separation = scores[1, leader]
+    return best - whole_worth, separation
 
-        noise = splat(1e-13 * total_weight)
-        for row in range(n_rows):
-            joins = one - two * load(in_a, row, 0)
-            moved_worth = zero
-            for modality in range(n_modalities):
-                dot = zero
-                for entry in range(offsets[row], offsets[row + 1]):
-                    slot = modality * n_pages + pages[entry]
-                    dot = multiply_add(splat(amounts[entry]), load(affinity, slot, 0), dot)
-                dot = dot * splat(weights[row] * scales[row, modality])
-                itself = splat(weights[row] * weights[row] if scales[row, modality] > 0 else 0.0)
-                a_change = itself + two * joins * dot
-                b_change = itself - two * joins * (splat(whole_dots[row, modality]) - dot)
-                store(squares, modality, 2 * LANES, a_change)
-                store(squares, modality, 3 * LANES, b_change)
-                a_length = sqrt(larger(load(squares, modality, 0) + a_change, zero))
-                b_length = sqrt(larger(load(squares, modality, LANES) + b_change, zero))
-                moved_worth += splat(modality_weights[modality]) * (a_length + b_length)
-            moves = is_positive(moved_worth - worth - noise)
-            if lane_max(moves) == 0:
-                continue
-            step = moves * joins
-            store(in_a, row, 0, load(in_a, row, 0) + step)
-            for modality in range(n_modalities):
-                scaled = splat(weights[row] * scales[row, modality]) * step
-                for entry in range(offsets[row], offsets[row + 1]):
-                    slot = modality * n_pages + pages[entry]
-                    after = multiply_add(splat(amounts[entry]), scaled, load(sums, slot, 0))
-                    store(sums, slot, 0, after)
-                    if is_online:
-                        store(affinity, slot, 0, splat(own[slot]) * after)
-                if is_online:
-                    for side in range(0, 2 * LANES, LANES):
-                        change = load(squares, modality, side + 2 * LANES)
-                        after = multiply_add(moves, change, load(squares, modality, side))
-                        store(squares, modality, side, after)
+
+@subroutine
+def _dot(rows: Profiles, row: int, modality: int, table: np.ndarray) -> Any:
+    """The row's unit profile times each lane's vector, given that vector's affinities."""
+    first_slot = modality * (len(table) // rows.scales.shape[1])
+    dot = splat(0.0)
+    for entry in range(rows.offsets[row], rows.offsets[row + 1]):
+        affinity = load(table, first_slot + rows.pages[entry], 0)
+        dot = multiply_add(splat(rows.amounts[entry]), affinity, dot)
+    return dot * splat(rows.scales[row, modality])
+
+
+@subroutine
+def _add(rows: Profiles, row: int, modality: int, times: Any, sums: np.ndarray) -> None:
+    """Add the row's scaled path to each lane of ``sums``, so many ``times``."""
+    first_slot = modality * (len(sums) // rows.scales.shape[1])
+    scaled = times * splat(rows.scales[row, modality])
+    for entry in range(rows.offsets[row], rows.offsets[row + 1]):
+        slot = first_slot + rows.pages[entry]
+        store(sums, slot, 0, multiply_add(splat(rows.amounts[entry]), scaled, load(sums, slot, 0)))
+
+
+@subroutine
+def _load_whole(rows: Profiles, sums: np.ndarray) -> None:
+    """Put ``T`` in the first lane."""
+    n_pages = len(sums) // rows.scales.shape[1]
+    for row in range(len(rows.weights)):
+        for modality in range(rows.scales.shape[1]):
+            scale = rows.weights[row] * rows.scales[row, modality]
+            for entry in range(rows.offsets[row], rows.offsets[row + 1]):
+                sums[modality * n_pages + rows.pages[entry], 0] += scale * rows.amounts[entry]
+
+
+@subroutine
+def _keep_whole(state: _State, modality_weights: np.ndarray) -> float:
+    """Move ``T`` out of the first lane, and return its worth."""
+    n_pages, worth = len(state.sums) // len(modality_weights), 0.0
+    for modality in range(len(modality_weights)):
+        squared = 0.0
+        for slot in range(modality * n_pages, (modality + 1) * n_pages):
+            state.whole_affinity[slot] = state.affinity[slot, 0]
+            squared += state.affinity[slot, 0] * state.sums[slot, 0]
+            state.sums[slot, 0] = 0.0
+        state.whole_squares[modality] = squared
+        worth += modality_weights[modality] * math.sqrt(abs(squared))
+    return worth
+
+
+@subroutine
+def _load_seeds(
+    rows: Profiles, modality_weights: np.ndarray, seeds: np.ndarray, sums: np.ndarray
+) -> None:
+    """Put in each lane the difference between two rows. Spare lanes repeat a restart."""
+    n_rows, n_pages = len(rows.weights), len(sums) // len(modality_weights)
+    for lane in range(LANES):
+        row, sign = 0, 1.0
+        for draw in range(2):  # the second draw skips the first one's row
+            row = (row + draw + int(seeds[lane % len(seeds), draw] * (n_rows - draw))) % n_rows
+            for modality in range(len(modality_weights)):
+                scale = sign * modality_weights[modality] * rows.scales[row, modality]
+                for entry in range(rows.offsets[row], rows.offsets[row + 1]):
+                    slot = modality * n_pages + rows.pages[entry]
+                    sums[slot, lane] += scale * rows.amounts[entry]
+            sign = -1.0
+
+
+@subroutine
+def _start(rows: Profiles, state: _State) -> None:
+    """Put in A the rows that lie beyond the mean in the direction of their lane's seeds."""
+    n_rows, n_modalities = rows.scales.shape
+    n_pages, total, weight = len(state.sums) // n_modalities, splat(0.0), 0.0
+    for row in range(n_rows):
+        position = splat(0.0)
+        for modality in range(n_modalities):
+            dot, whole_dot = splat(0.0), 0.0
+            for entry in range(rows.offsets[row], rows.offsets[row + 1]):
+                slot = modality * n_pages + rows.pages[entry]
+                dot = multiply_add(splat(rows.amounts[entry]), load(state.affinity, slot, 0), dot)
+                whole_dot += rows.amounts[entry] * state.whole_affinity[slot]
+            scale = rows.scales[row, modality]
+            position += splat(scale) * dot
+            state.whole_dots[row, modality] = rows.weights[row] * scale * whole_dot
+        store(state.in_a, row, 0, position)
+        total += splat(rows.weights[row]) * position
+        weight += rows.weights[row]
+    for slot in range(len(state.sums)):
+        store(state.sums, slot, 0, splat(0.0))
+    for row in range(n_rows):
+        in_a = is_positive(load(state.in_a, row, 0) - total / splat(weight))
+        store(state.in_a, row, 0, in_a)
+        for modality in range(n_modalities):
+            _add(rows, row, modality, in_a * splat(rows.weights[row]), state.sums)
+
+
+@subroutine
+def _lengths(a_squared: Any, b_squared: Any) -> Any:
+    return sqrt(maximum(a_squared, splat(0.0))) + sqrt(maximum(b_squared, splat(0.0)))
+
+
+@subroutine
+def _measure(state: _State, modality_weights: np.ndarray) -> Any:
+    """Find ``|A|**2`` and ``|B|**2 = |T|**2 - 2 A @ T + |A|**2``, and return the worths."""
+    n_pages, worth = len(state.sums) // len(modality_weights), splat(0.0)
+    for modality in range(len(modality_weights)):
+        a_squared, a_whole = splat(0.0), splat(0.0)
+        for slot in range(modality * n_pages, (modality + 1) * n_pages):
+            amount = load(state.sums, slot, 0)
+            a_squared = multiply_add(amount, load(state.affinity, slot, 0), a_squared)
+            a_whole = multiply_add(amount, splat(state.whole_affinity[slot]), a_whole)
+        b_squared = splat(state.whole_squares[modality]) - a_whole - a_whole + a_squared
+        store(state.squares, modality, 0, a_squared)
+        store(state.squares, modality, LANES, b_squared)
+        worth += splat(modality_weights[modality]) * _lengths(a_squared, b_squared)
+    return worth
+
+
+@subroutine
+def _sweep(
+    rows: Profiles,
+    state: _State,
+    modality_weights: np.ndarray,
+    worth: Any,
+    is_online: bool,
+    scores: np.ndarray,
+) -> Any:
+    """Offer each row the other side. Put the separations in ``scores[1]``; return the worths."""
+    one, squares, rounding = splat(1.0), state.squares, splat(_ROUNDING) * worth
+    # Weighted moments of the rows' preference for A: over all rows, and over those in A.
+    weight, first, second = splat(0.0), splat(0.0), splat(0.0)
+    a_weight, a_first = splat(0.0), splat(0.0)
+    for row in range(len(rows.weights)):
+        own_weight, in_a = splat(rows.weights[row]), load(state.in_a, row, 0)
+        joins, moved_worth = one - in_a - in_a, splat(0.0)
+        for modality in range(len(modality_weights)):
+            a_dot = own_weight * _dot(rows, row, modality, state.affinity)
+            b_dot = splat(state.whole_dots[row, modality]) - a_dot
+            itself = own_weight * own_weight * is_positive(splat(rows.scales[row, modality]))
+            a_change = itself + (joins + joins) * a_dot
+            b_change = itself - (joins + joins) * b_dot
+            store(squares, modality, 2 * LANES, a_change)
+            store(squares, modality, 3 * LANES, b_change)
+            a_squared = load(squares, modality, 0) + a_change
+            b_squared = load(squares, modality, LANES) + b_change
+            moved_worth += splat(modality_weights[modality]) * _lengths(a_squared, b_squared)
+        rise = moved_worth - worth
+        moves = is_positive(rise - rounding)
+        step, preference = moves * joins, rise * joins
+        weight += own_weight
+        first += preference
+        second += preference * preference * splat(1 / rows.weights[row])
+        a_weight += (in_a + step) * own_weight
+        a_first += (in_a + step) * preference
+        if lane_max(moves) > 0:
+            store(state.in_a, row, 0, in_a + step)
+            for modality in range(len(modality_weights)):
+                _add(rows, row, modality, step * own_weight, state.sums)
             if is_online:
-                worth = multiply_add(moves, moved_worth - worth, worth)
-    return best - whole_worth
+                for side in range(0, 2 * LANES, LANES):
+                    change = load(squares, 0, side + 2 * LANES)
+                    store(squares, 0, side, multiply_add(moves, change, load(squares, 0, side)))
+                worth = multiply_add(moves, rise, worth)
+    excess = a_first - a_weight * first / weight
+    spread = a_weight * (one - a_weight / weight) * (second - first * first / weight)
+    store(scores, 1, 0, excess * excess / maximum(spread, maximum(excess * excess, splat(1e-300))))
+    return worth

@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 
 from sessionmix._compute.jit import frozen
 from sessionmix._support.checks import check_choice
+from sessionmix.profiles.rows import Rows, rows_of_matrix
 from sessionmix.profiles.words import weigh_words
 from sessionmix.sessions.conversion import match_states
 from sessionmix.sessions.encoding import as_states
@@ -115,9 +116,8 @@ class Site:
 
     def vectors(self, modality: str) -> sparse.csr_array:
         """Return the read-only page vectors of a modality, of shape (n_pages, n_features)."""
-        matrix = self._modality(modality)[0]
-        parts = frozen(matrix.data), frozen(matrix.indices), frozen(matrix.indptr)
-        return sparse.csr_array(parts, shape=matrix.shape)
+        rows, vocabulary = self._modality(modality)
+        return rows.to_matrix(len(vocabulary))
 
     def vocabulary(self, modality: str) -> np.ndarray:
         """Name each column of :meth:`vectors`: a word, a page, or a feature's number."""
@@ -132,10 +132,11 @@ class Site:
             "features": dict(self.features),
         }
 
-    def _modality(self, name: str) -> tuple[sparse.csr_array, np.ndarray]:
+    def _modality(self, name: str) -> tuple[Rows, np.ndarray]:
         check_choice("modality", name, self.modalities)
         if name not in self._derived:
-            self._derived[name] = self._derive(name)
+            matrix, vocabulary = self._derive(name)
+            self._derived[name] = rows_of_matrix(matrix), vocabulary
         return self._derived[name]
 
     def _derive(self, name: str) -> Any:
