@@ -8,7 +8,8 @@ import numpy as np
 from sessionmix._compute.jit import frozen, kernel
 from sessionmix._compute.threads import thread_map
 from sessionmix.sessions.conversion import as_sessions
-from sessionmix.sessions.encoding import factorize, offsets_of
+from sessionmix.sessions.factorizing import factorize
+from sessionmix.sessions.ragged import offsets_of
 
 MAX_CLUSTERS = 10_000
 
@@ -37,6 +38,10 @@ class Tally(NamedTuple):
     def of_cluster(self, cluster: int) -> "Tally":
         """Keep the rows of the cluster at this position."""
         return self.select(slice(*np.searchsorted(self.clusters, [cluster, cluster + 1])))
+
+    def supported(self) -> np.ndarray:
+        """Return each count less its standard error: nothing, if one session accounts for it."""
+        return self.counts - np.sqrt(self.squares)
 
     def shares(self) -> np.ndarray:
         """Return each count over its cluster's total."""
@@ -92,6 +97,11 @@ class ClusterCounts:
         order = np.argsort(self.cluster_of, kind="stable")  # a radix sort, at 16 bits
         return np.split(order, offsets_of(self.sizes)[1:-1])
 
+    @cached_property
+    def median_lengths(self) -> np.ndarray:
+        """The median number of views in each cluster's sessions."""
+        return np.array([_median(self.lengths[own]) for own in self.members])
+
     def table(self, tally: Tally) -> np.ndarray:
         """Return a tally of pages as a dense array of shape (n_clusters, n_pages)."""
         table = np.zeros((self.n_clusters, self.n_pages))
@@ -122,6 +132,11 @@ class ClusterCounts:
         rows = table.take(used[np.argsort(table[used, _KEY])], axis=0)
         clusters, items = np.divmod(rows[:, _KEY] - 1, n_items)
         return Tally(clusters, items, rows[:, _COUNT].copy(), rows[:, _SQUARES].copy())
+
+
+def _median(lengths: np.ndarray) -> float:
+    middle = [(len(lengths) - 1) // 2, len(lengths) // 2]
+    return np.searchsorted(np.bincount(lengths).cumsum(), middle, side="right").sum() / 2
 
 
 def encode_labels(labels: Any, n_sessions: int, name: str = "labels") -> tuple[np.ndarray, Any]:

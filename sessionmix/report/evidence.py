@@ -6,7 +6,7 @@ import numpy as np
 
 from sessionmix.report.counts import ClusterCounts, Tally
 
-_MIN_LIFT = 1.2
+MIN_LIFT = 1.2
 _CANDIDATES_PER_CLUSTER = 200
 
 
@@ -68,7 +68,7 @@ def _distinctive(tally: Tally, n_top: int, n_clusters: int) -> list[tuple[Any, A
     over-represented, and gives nothing to one that a single session accounts for.
     """
     shares, lifts = tally.shares(), tally.lifts()
-    scores = (tally.counts - np.sqrt(tally.squares)) * np.log(lifts) * (lifts >= _min_lift(tally))
+    scores = tally.supported() * np.log(lifts) * (lifts >= _min_lift(tally))
     return [
         (tally.items[rows], shares[rows].tolist(), lifts[rows].tolist())
         for rows in tally.best_rows(scores, n_top, n_clusters)
@@ -76,19 +76,20 @@ def _distinctive(tally: Tally, n_top: int, n_clusters: int) -> list[tuple[Any, A
 
 
 def _min_lift(tally: Tally) -> np.ndarray:
-    """The lift at which an item is ``_MIN_LIFT`` times as common here as in the other clusters.
+    """The lift at which an item is ``MIN_LIFT`` times as common here as in the other clusters.
 
     A cluster with 90% of the views can never reach a lift of 1.2 over all of them.
     """
     weight = np.bincount(tally.clusters, tally.counts)[tally.clusters] / tally.counts.sum()
-    return np.where(weight < 1, _MIN_LIFT / (1 + (_MIN_LIFT - 1) * weight), np.inf)
+    return np.where(weight < 1, MIN_LIFT / (1 + (MIN_LIFT - 1) * weight), np.inf)
 
 
 def typical_sessions(counts: ClusterCounts, n_typical: int) -> list[list[int]]:
     """Return, per cluster, sessions of ordinary length whose steps are most its own.
 
-    A step scores ``log(share * lift)`` and a session the mean of its steps. Each path is listed
-    once, and paths over a new set of pages come first.
+    A step scores ``log(share * lift)`` and a session the mean of its steps, less the log of
+    how far its length is from the median. Each path is listed once, and paths over a new set of
+    pages come first.
     """
     candidates = [_of_ordinary_length(counts.lengths, members) for members in counts.members]
     chosen = np.concatenate(candidates)
@@ -103,6 +104,8 @@ def typical_sessions(counts: ClusterCounts, n_typical: int) -> list[list[int]]:
     step_scores = np.log((steps.shares() * steps.lifts())[rows])
     starts = sample.offsets[:-1] + np.arange(len(sample))
     scores = np.add.reduceat(step_scores, starts) / (sample.lengths + 1)
+    ratios = sample.lengths / counts.median_lengths[counts.cluster_of[chosen]]
+    scores -= np.abs(np.log(ratios))
     bounds = np.cumsum([len(group) for group in candidates[:-1]], dtype=int)
     return [
         _varied(counts, group[np.argsort(-score, kind="stable")].tolist(), n_typical)

@@ -9,6 +9,7 @@ import numpy as np
 
 from sessionmix.report.counts import ClusterCounts
 from sessionmix.report.evidence import (
+    MIN_LIFT,
     PageLift,
     PageShare,
     TransitionLift,
@@ -23,7 +24,9 @@ N_NAMING_ITEMS = 3
 _PAGE_WIDTH = 22
 _SECOND_PAGE_WEIGHT = 0.35  # of the first page's weight, to be named beside it
 _ORDER_WEIGHT = 3.0  # times the first page's weight, for a transition to take its place
-_LENGTH_RATIO = 1.5
+_LENGTH_RATIO = 1.5  # between namesakes, to be called short and long
+_LONG_RATIO = 2.0  # a cluster's median length over the mean of all, to be called long
+_MAJORITY = 0.5
 
 
 def default_names(counts: ClusterCounts) -> list[str]:
@@ -43,10 +46,12 @@ def name_clusters(
     """Take each cluster's plainest name; tell namesakes apart by length, then by more evidence."""
     if counts.n_clusters == 1:
         return ["All sessions"]
-    entries = commonest_pages(counts, counts.entries, 1)
+    # One long session must not name a cluster; its views count only where there is nothing else.
+    views = counts.pages._replace(counts=counts.pages.supported() + 1e-9 * counts.pages.counts)
+    tops, entries = (commonest_pages(counts, tally, 1) for tally in (views, counts.entries))
     options = [
-        list(_options(own_pages[:N_NAMING_ITEMS], own_transitions[:N_NAMING_ITEMS], entry))
-        for own_pages, own_transitions, (entry,) in zip(pages, transitions, entries, strict=True)
+        list(_options(own[:N_NAMING_ITEMS], moves[:N_NAMING_ITEMS], top, entry))
+        for own, moves, (top,), (entry,) in zip(pages, transitions, tops, entries, strict=True)
     ]
     mean_lengths = np.bincount(counts.cluster_of, counts.lengths) / counts.sizes
     names = [own[0] for own in options]
@@ -56,7 +61,10 @@ def name_clusters(
         if mean_lengths[longest] >= _LENGTH_RATIO * mean_lengths[shortest]:
             names[shortest], names[longest] = f"{name}, short", f"{name}, long"
     taken: set[str] = set()
+    is_long = counts.median_lengths >= _LONG_RATIO * counts.lengths.mean()
     for cluster, own in enumerate(options):
+        if is_long[cluster] and names[cluster] == own[0] and tops[cluster][0].share < _MAJORITY:
+            names[cluster] += ", long"
         if names[cluster] in taken:
             free = (name for name in own if name not in taken and name not in names)
             names[cluster] = next(free, names[cluster])
@@ -66,10 +74,16 @@ def name_clusters(
 
 def is_told_by_order(pages: Sequence[PageLift], transitions: Sequence[TransitionLift]) -> bool:
     """Whether a cluster's moves say much more about it than its pages do."""
-    if not (pages and transitions):
-        return bool(transitions)
-    move = transitions[0]
+    if not transitions or (move := transitions[0]).lift < MIN_LIFT:
+        return False
+    if not pages:
+        return True
     return move.source != move.target and _weight(move) > _ORDER_WEIGHT * _weight(pages[0])
+
+
+def has_favourite(pages: Sequence[PageLift]) -> bool:
+    """Whether the most distinctive page stands out against all sessions, not only the others."""
+    return bool(pages) and pages[0].lift >= MIN_LIFT
 
 
 def main_pages(pages: Sequence[PageLift]) -> Sequence[PageLift]:
@@ -83,17 +97,35 @@ def _weight(item: PageLift | TransitionLift) -> float:
 
 
 def _options(
-    pages: Sequence[PageLift], transitions: Sequence[TransitionLift], entry: PageShare
+    pages: Sequence[PageLift],
+    transitions: Sequence[TransitionLift],
+    top: PageShare,
+    entry: PageShare,
 ) -> Iterator[str]:
     """Yield names for one cluster, the plainest first."""
-    moves = [f"{_brief(move.source)} → {_brief(move.target)}" for move in transitions]
+    moves = [
+        f"{_brief(source)}, repeated"
+        if source == target
+        else f"{_brief(source)} → {_brief(target)}"
+        for source, target, *_ in transitions
+    ]
     if is_told_by_order(pages, transitions):
         yield from moves
+    if not has_favourite(pages):
+        yield _brief(top.page) if top.share >= _MAJORITY else "general browsing"
     if pages:
-        yield " + ".join(_brief(item.page) for item in main_pages(pages))
+        yield _joined([item.page for item in main_pages(pages)])
         yield from (f"{_brief(pages[0].page)} + {_brief(item.page)}" for item in pages[1:])
     yield from moves
     yield f"from {_brief(entry.page)}"
+
+
+def _joined(pages: list[Any]) -> str:
+    """Name one page or two; a folder stands for a page inside it."""
+    outer, inner = min(map(str, pages), key=len), max(map(str, pages), key=len)
+    if outer.strip("/") and inner.startswith(outer.rstrip("/") + "/"):
+        return _brief(outer)
+    return " + ".join(map(_brief, pages))
 
 
 def _brief(page: Any) -> str:

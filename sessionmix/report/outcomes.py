@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from sessionmix.report.counts import ClusterCounts
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.encoding import factorize
+from sessionmix.sessions.factorizing import factorize
 
 _N_RESAMPLES = 1000
 _MAX_GROUPS = 1000
@@ -30,10 +30,13 @@ def outcome_columns(outcomes: Any, sessions: Sessions) -> dict[str, np.ndarray]:
         outcomes = nw.from_native(outcomes, eager_only=True).to_dict()
     elif not isinstance(outcomes, Mapping):
         outcomes = {getattr(outcomes, "name", None) or "outcome": outcomes}
-    return {str(name): _column(name, values, len(sessions)) for name, values in outcomes.items()}
+    return {
+        str(name): numeric_column(name, values, len(sessions)) for name, values in outcomes.items()
+    }
 
 
-def _column(name: Any, values: Any, n_sessions: int) -> np.ndarray:
+def numeric_column(name: Any, values: Any, n_sessions: int) -> np.ndarray:
+    """Return one outcome as floats, with NaN for nulls."""
     values = nw.from_native(values, series_only=True, pass_through=True)
     if isinstance(values, nw.Series) and values.dtype == nw.Boolean:
         values = values.cast(nw.Float64)  # nulls among booleans
@@ -81,7 +84,7 @@ def describe_outcomes(
     def by_group(values: np.ndarray) -> np.ndarray:
         return np.bincount(cell, values, n_groups * counts.n_clusters).reshape(n_groups, -1)
 
-    table = {}
+    table: dict[str, np.ndarray] = {}
     for name, values in columns.items():
         is_known = ~np.isnan(values)
         sums, sizes = by_group(np.where(is_known, values, 0)), by_group(is_known)

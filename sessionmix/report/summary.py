@@ -88,7 +88,7 @@ def summarize(counts: ClusterCounts, n_top: int, n_typical: int) -> dict[str, np
         "size": counts.sizes,
         "share": counts.sizes / len(counts.sessions),
         "mean_length": np.bincount(counts.pages.clusters, counts.pages.counts) / counts.sizes,
-        "median_length": np.array([_median(counts.lengths[own]) for own in counts.members]),
+        "median_length": counts.median_lengths,
         "top_pages": _objects(evidence.commonest_pages(counts, counts.pages, n_top)),
         "entry_pages": _objects(evidence.commonest_pages(counts, counts.entries, n_top)),
         "exit_pages": _objects(evidence.commonest_pages(counts, counts.exits, n_top)),
@@ -97,11 +97,6 @@ def summarize(counts: ClusterCounts, n_top: int, n_typical: int) -> dict[str, np
         "typical_sessions": _objects([[counts.sessions[i] for i in own] for own in typical]),
         "typical_indices": _objects(typical),
     }
-
-
-def _median(lengths: np.ndarray) -> float:
-    middle = [(len(lengths) - 1) // 2, len(lengths) // 2]
-    return np.searchsorted(np.bincount(lengths).cumsum(), middle, side="right").sum() / 2
 
 
 def _objects(values: Sequence[Any]) -> np.ndarray:

@@ -1,0 +1,187 @@
+"""The whole job in one call."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from importlib.util import find_spec
+from numbers import Integral
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.pipeline import make_pipeline
+
+from sessionmix._support.checks import check_flag, check_generator, check_integer
+from sessionmix._support.progress import progress_bar
+from sessionmix.markov import MarkovMixture
+from sessionmix.profiles import MultiModalBisectingKMeans, Site
+from sessionmix.report.cluster_report import ClusterReport
+from sessionmix.report.displays.canvas import MAX_DRAWN_CLUSTERS
+from sessionmix.report.sources import load_source
+from sessionmix.report.text import counted, percent
+from sessionmix.selection import HeldOutKSelector, StabilityKSelector
+from sessionmix.sessions.categorizer import PageCategorizer
+from sessionmix.sessions.container import Sessions
+
+_DEFAULT_K_RANGE = range(1, 11)
+_FEWEST_TO_CHOOSE_K = 4
+_MOST_TO_CHOOSE_K = 100_000
+_MOST_UNGROUPED_PAGES = 30
+_MOST_IN_OTHER = 0.25
+_LONG_WORK_VIEWS = 30_000
+
+
+def analyze(
+    source: Any,
+    *,
+    n_clusters: int | Iterable[int] | None = None,
+    categories: Any = "auto",
+    site: Site | None = None,
+    outcomes: Any = None,
+    title: str | None = None,
+    progress: bool | None = None,
+    random_state: Any = 0,
+    **sessionize_options: Any,
+) -> ClusterReport:
+    """Find the kinds of session in a log, a table of events or sessions, and report on them.
+
+    It reads, sessionizes, groups URLs into categories, chooses the number of clusters, fits and
+    validates. The report states each choice.
+
+    Parameters
+    ----------
+    source : path, glob or list of them; AccessLog; event frame; or sessions
+        Files are access logs, or one file with a session a line. For other options than the
+        defaults, pass the result of :func:`read_log` or :func:`read_sequences`.
+    n_clusters : int or sequence of int, optional
+        The number of clusters, or the numbers to choose from. By default 1 to 10.
+    categories : "auto", None, PageCategorizer or its rules, default="auto"
+        ``"auto"`` groups more than 30 URLs by their first folder, if 30 such groups hold three
+        quarters of the views and there is no ``site``. None keeps the pages.
+    site : Site, optional
+        With it, sessions are clustered by the content and links of their pages
+        (:class:`MultiModalBisectingKMeans`), and the number is chosen by stability. Without,
+        by their order (:class:`MarkovMixture`), and the number by held-out likelihood.
+    outcomes : optional
+        As for :func:`describe_clusters`. With an event frame, the names of its columns: each is
+        summed per session, or, if it holds only 0 and 1, counts once.
+    title : str, optional
+    progress : bool, optional
+        Whether to draw a progress bar. By default, for long work in a terminal or a notebook.
+    random_state : int, Generator, RandomState or None, default=0
+    **sessionize_options
+        Passed to :func:`sessionize`: ``user``, ``time``, ``page``, ``session``, ``timeout``...
+
+    Returns
+    -------
+    ClusterReport
+
+    Examples
+    --------
+    >>> from sessionmix import analyze
+    >>> from sessionmix.datasets import make_markov_sessions
+    >>> sessions, _ = make_markov_sessions(1500, n_components=2, random_state=0)
+    >>> analyze(sessions, n_clusters=range(1, 4))
+    ClusterReport(2 clusters, 1,500 sessions, verdict='mixture')
+    """
+    if site is not None and not isinstance(site, Site):
+        raise TypeError(f"site={site!r:.80} is not a Site. Make one with Site or read_site.")
+    if isinstance(n_clusters, Integral):
+        check_integer("n_clusters", n_clusters, maximum=MAX_DRAWN_CLUSTERS)
+    elif isinstance(n_clusters, str) or not isinstance(n_clusters, Iterable | None):
+        raise TypeError(f"n_clusters={n_clusters!r} is not known. Pass 4, range(1, 9) or None.")
+    elif n_clusters is not None:
+        n_clusters = [
+            check_integer("n_clusters", k, maximum=MAX_DRAWN_CLUSTERS) for k in n_clusters
+        ]
+    if progress is not None:
+        check_flag("progress", progress)
+    seed = int(check_generator(random_state).integers(2**31 - 1))
+
+    sessions, log, outcomes, notes = load_source(source, outcomes, sessionize_options)
+    categorizer = _fit_categorizer(sessions, categories, site)
+    X = sessions if categorizer is None else categorizer.transform(sessions)
+    notes.append(_category_note(sessions, categorizer))
+    estimator = _plan(len(X), n_clusters, site, seed, notes)
+    _fit(estimator, X, _is_long_and_watched(X) if progress is None else progress)
+
+    selector = estimator if hasattr(estimator, "best_estimator_") else None
+    if site is not None and selector and selector.n_clusters_ == 1 and len(selector.candidates_):
+        best_candidate = int(selector.candidates_[0])
+        estimator = clone(selector.estimator).set_params(n_clusters=best_candidate).fit(X)
+    return ClusterReport(
+        estimator if categorizer is None else make_pipeline(categorizer, estimator),
+        sessions,
+        outcomes=outcomes,
+        log=log,
+        title=title,
+        notes=notes,
+        selector=selector,
+        random_state=seed,
+    )
+
+
+def _fit_categorizer(sessions: Sessions, categories: Any, site: Site | None) -> Any:
+    if isinstance(categories, PageCategorizer):
+        return clone(categories).fit(sessions)
+    if not isinstance(categories, str):
+        return None if categories is None else PageCategorizer(categories).fit(sessions)
+    if categories != "auto":
+        raise ValueError(f'categories={categories!r} is not known. Pass "auto", None or rules.')
+    if site is not None or len(sessions.states) <= _MOST_UNGROUPED_PAGES:
+        return None
+    if not any("/" in str(page) for page in sessions.states):
+        return None
+    categorizer = PageCategorizer().fit(sessions)
+    keeps_most = categorizer.other_views_ <= _MOST_IN_OTHER * len(sessions.codes)
+    return categorizer if keeps_most and len(categorizer.categories_) > 2 else None
+
+
+def _category_note(sessions: Sessions, categorizer: Any) -> str:
+    if categorizer is None:
+        return "Pages are taken as they are, without categories."
+    rule = "by folder" if categorizer.rules is None else "by the given rules"
+    groups = counted(len(categorizer.categories_), "group")
+    note = f"The {len(sessions.states):,} pages are put {rule} into {groups}"
+    if not categorizer.other_views_:
+        return f"{note}."
+    share = percent(categorizer.other_views_ / len(sessions.codes))
+    return f"{note}, and “{categorizer.other}” for the remaining {share} of views."
+
+
+def _plan(n_sessions: int, n_clusters: Any, site: Site | None, seed: int, notes: list[str]) -> Any:
+    """Return the estimator to fit, and add to ``notes`` what the report could not tell."""
+    if n_clusters is None and n_sessions < _FEWEST_TO_CHOOSE_K:
+        notes.append("There are too few sessions to look for segments.")
+        n_clusters = 1
+    is_fixed = isinstance(n_clusters, Integral)
+    k = n_clusters if is_fixed else 2
+    k_range = _DEFAULT_K_RANGE if n_clusters is None else n_clusters
+    selector: Any
+    if site is None:
+        model: Any = MarkovMixture(k, random_state=seed)
+        selector = HeldOutKSelector(model, k_range=k_range, max_samples=_MOST_TO_CHOOSE_K)
+    else:
+        model = MultiModalBisectingKMeans(k, site=site, random_state=seed)
+        selector = StabilityKSelector(model, k_range=k_range, random_state=seed)
+    if not is_fixed and n_sessions > selector.max_samples:
+        notes.append(f"The number of segments was chosen on {selector.max_samples:,} sessions.")
+    return model if is_fixed else selector
+
+
+def _is_long_and_watched(sessions: Sessions) -> bool:
+    is_watched = "ipykernel" in sys.modules or getattr(sys.stdout, "isatty", bool)()
+    return is_watched and len(sessions.codes) >= _LONG_WORK_VIEWS and bool(find_spec("rich"))
+
+
+def _fit(estimator: Any, X: Sessions, shows_progress: bool) -> None:
+    if shows_progress:
+        estimator.set_callbacks(progress_bar())
+    with warnings.catch_warnings():
+        # The report itself shows which numbers could be scored, and which clusters have sessions.
+        warnings.simplefilter("ignore", FitFailedWarning)
+        if hasattr(estimator, "k_range"):
+            warnings.simplefilter("ignore", ConvergenceWarning)
+        estimator.fit(X)
+    if shows_progress:
+        estimator.set_callbacks()

@@ -1,0 +1,112 @@
+"""Find the clusterer, and what chose, tested and mapped it, inside any fitted estimator."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from sessionmix.selection import HeldOutKSelector, StabilityKSelector
+from sessionmix.sessions.container import Sessions
+from sessionmix.sessions.conversion import as_sessions
+from sessionmix.validation import ChiSquareClusterValidator, CorrespondenceAnalysis
+
+
+@dataclass
+class Parts:
+    """The fitted parts of an estimator, with None for those that it lacks."""
+
+    transformers: list[Any] = field(default_factory=list)
+    model: Any = None
+    selector: Any = None
+    validator: Any = None
+    analysis: Any = None
+    is_frozen: bool = False
+
+    @classmethod
+    def of(cls, estimator: Any) -> "Parts":
+        """Look through pipelines, validators, selectors and searches, at any depth."""
+        if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+            raise TypeError(
+                f"estimator={estimator!r:.80} is not an estimator. Pass a fitted clusterer, "
+                "selector, validator or pipeline."
+            )
+        parts = cls()
+        parts._add(estimator)
+        return parts
+
+    def _add(self, estimator: Any) -> None:
+        if estimator is None or isinstance(estimator, str):  # "passthrough"
+            return
+        if type(estimator).__name__ == "FrozenEstimator":  # by name, to spare the import
+            self.is_frozen = True
+            self._add(estimator.estimator)
+            return
+        if hasattr(estimator, "steps"):
+            for _, step in estimator.steps:
+                self._add(step)
+            return
+        if isinstance(estimator, BaseEstimator):
+            check_is_fitted(estimator)
+        if isinstance(estimator, CorrespondenceAnalysis):
+            self.analysis = estimator
+        elif isinstance(estimator, ChiSquareClusterValidator):
+            self.validator = estimator
+            self._add(estimator.estimator_)
+        elif hasattr(estimator, "best_estimator_"):
+            if isinstance(estimator, HeldOutKSelector | StabilityKSelector):
+                self.selector = estimator
+            self._add(estimator.best_estimator_)
+        else:
+            if self.model is not None:  # it was not the last step after all
+                self.transformers.append(self.model)
+            self.model = estimator
+
+    def label(self, sessions: Any) -> "Labelled":
+        """Take ``sessions`` through the transformers and the clusterer."""
+        sessions = X = as_sessions(sessions)
+        later_steps: list[Any] = []
+        has_given_labels = self.validator is not None and self.validator.estimator_ is None
+        steps = [*self.transformers, self.model] if has_given_labels else self.transformers
+        for step in filter(lambda step: step is not None, steps):
+            X = step.transform(X)
+            later_steps.append(step)
+            if isinstance(X, Sessions):
+                sessions, later_steps = X, []
+        if has_given_labels or not hasattr(self.model, "predict"):
+            labels = getattr(self.validator if has_given_labels else self.model, "labels_", None)
+            if labels is None or len(labels) != len(sessions):
+                raise ValueError(
+                    "The estimator cannot label these sessions: it has no clusterer with predict, "
+                    "and no labels_ for as many sessions. Pass the sessions that it was fitted to."
+                )
+        else:
+            labels = self.model.predict(X)
+        return Labelled(sessions, np.asarray(labels), [*later_steps, self.model])
+
+
+@dataclass
+class Labelled:
+    """Sessions after the last step that left them sessions, and the steps from there to labels."""
+
+    sessions: Sessions
+    labels: np.ndarray
+    steps: list[Any]
+
+
+def label_sessions(estimator: Any, sessions: Any) -> tuple[Sessions, np.ndarray]:
+    """Return the sessions as the clusterer sees them, and their clusters."""
+    labelled = Parts.of(estimator).label(sessions)
+    return labelled.sessions, labelled.labels
+
+
+def selector_in(estimator: Any, kind: type) -> Any:
+    """Return the selector of this ``kind`` that ``estimator`` is, or holds."""
+    selector = Parts.of(estimator).selector
+    if not isinstance(selector, kind):
+        raise TypeError(
+            f"The estimator, a {type(estimator).__name__}, has no {kind.__name__}. Pass a fitted "
+            "one, or a validator or pipeline that holds one."
+        )
+    return selector

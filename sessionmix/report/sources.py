@@ -1,0 +1,110 @@
+"""Turn whatever ``analyze`` is given into sessions, and say how."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from sessionmix.io.logs import AccessLog, read_log
+from sessionmix.io.logs.files import find_files
+from sessionmix.io.sequences import read_sequences
+from sessionmix.report.outcomes import is_rate, numeric_column, outcome_columns
+from sessionmix.sessions.container import Sessions
+from sessionmix.sessions.conversion import as_sessions
+from sessionmix.sessions.sessionize import sessionize
+
+
+class Source(NamedTuple):
+    """Sessions, the log that they came from if any, outcomes per session, and choices made."""
+
+    sessions: Sessions
+    log: AccessLog | None
+    outcomes: dict[str, np.ndarray]
+    notes: list[str]
+
+
+def load_source(source: Any, outcomes: Any, options: Mapping[str, Any]) -> Source:
+    """Read ``source``, and sessionize it with ``options`` if it holds events."""
+    if _names_files(source):
+        source = _read_files(source)
+    log = source if isinstance(source, AccessLog) else None
+    frame = nw.from_native(source, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        source = (frame := frame.collect()).to_native()
+    is_table = isinstance(frame, nw.DataFrame) and len(frame.columns) > 1
+    if log is None and not is_table:
+        if options:
+            raise TypeError(
+                f"analyze has no use for {', '.join(options)}: further arguments go to sessionize, "
+                "and the source is sessions already."
+            )
+        sessions = as_sessions(source)
+        return Source(sessions, None, outcome_columns(outcomes, sessions), [])
+    if log is not None and not log.counts["page_view"]:
+        raise ValueError(
+            f"The log has no page views: {log!r}. To keep other requests, call read_log with its "
+            "options and pass the result."
+        )
+    sessions = sessionize(source, **options)
+    notes = [_session_note(options)]
+    columns = [outcomes] if isinstance(outcomes, str) else outcomes
+    if is_table and _is_list_of(columns, str):
+        outcomes = {name: _per_session(frame, name, sessions, notes) for name in columns}
+    return Source(sessions, log, outcome_columns(outcomes, sessions), notes)
+
+
+def _is_list_of(value: Any, kind: Any) -> bool:
+    return (
+        isinstance(value, list | tuple) and bool(value) and all(isinstance(v, kind) for v in value)
+    )
+
+
+def _names_files(source: Any) -> bool:
+    return isinstance(source, str | PathLike) or _is_list_of(source, str | PathLike)
+
+
+def _read_files(paths: Any) -> AccessLog | Sessions:
+    """Read logs, or else one file of sequences. Each reader refuses the other's files."""
+    files = find_files(paths)
+    try:
+        return read_log(paths)
+    except (ValueError, ImportError) as log_error:
+        if len(files) > 1:
+            raise
+        try:
+            return read_sequences(files[0])
+        except ValueError as sequence_error:
+            kind = ImportError if isinstance(log_error, ImportError) else ValueError
+            raise kind(
+                f"{files[0]} could be read neither as an access log nor as one session a line.\n"
+                f"As a log: {log_error}\nAs sessions: {sequence_error}"
+            ) from None
+
+
+def _session_note(options: Mapping[str, Any]) -> str:
+    timeout = options.get("timeout", "30 minutes")
+    if options.get("session") is not None:
+        note = "Sessions follow the given session ids"
+    elif timeout is None:
+        note = "No pause ends a session"
+    else:
+        note = f"A session is one visitor's page views up to a pause of {timeout}"
+    further_cuts = {"forward": "a return to an earlier page", "entropy": "a surprising page"}
+    cut = further_cuts.get(options.get("method", ""))
+    return f"{note}; {cut} starts a new one." if cut else f"{note}."
+
+
+def _per_session(frame: Any, name: str, sessions: Sessions, notes: list[str]) -> np.ndarray:
+    """Sum a column of events over each session; a flag counts once. Nulls count as zero."""
+    if name not in frame.columns:
+        raise ValueError(f"outcomes has {name!r}, but the columns are {frame.columns[:20]}.")
+    values = np.nan_to_num(numeric_column(name, frame[name], len(frame)))
+    session_of = sessions.to_events(np.arange(len(sessions)))
+    totals = np.bincount(session_of + 1, values, len(sessions) + 1)[1:]
+    if is_rate(values):
+        notes.append(f"“{name}” is the share of sessions in which any event has it.")
+        return np.minimum(totals, 1)
+    notes.append(f"“{name}” is summed over each session's events.")
+    return totals

@@ -1,0 +1,165 @@
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+import sessionmix as sm
+from sessionmix.datasets import make_site_sessions
+
+QUICKSTART = Path(__file__).parents[2] / "docs" / "examples" / "quickstart.py"
+
+
+def test_a_log_gives_its_planted_kinds_and_states_the_choices(log_report):
+    assert (log_report.n_clusters, log_report.verdict) == (4, "mixture")
+    assert "/blog" in log_report.names
+    np.testing.assert_array_equal(log_report.model.predict(log_report.sessions), log_report.labels)
+    page = log_report.to_html()
+    assert "pause of 30 minutes" in page
+    assert "pages are put by folder into 9 groups" in page
+
+
+def test_a_sequence_file_gives_what_its_sessions_give(planted, tmp_path):
+    sessions, kinds = planted
+    path = tmp_path / "visits.txt"
+    path.write_text("".join(" ".join(session) + "\n" for session in sessions))
+    from_file, from_lists = (sm.analyze(source, n_clusters=3) for source in (path, list(sessions)))
+    np.testing.assert_array_equal(from_file.labels, from_lists.labels)
+    assert adjusted_rand_score(kinds, from_file.labels) > 0.5
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pl.LazyFrame])
+def test_an_event_frame_takes_column_names_and_outcomes(frame):
+    events = {
+        "who": ["u1", "u1", "u2", "u1"],
+        "ts": [1_700_000_000, 1_700_000_060, 1_700_000_000, 1_700_090_000],
+        "page": ["home", "cart", "home", "cart"],
+        "bought": [1, 1, 0, 0],
+        "paid": [5.0, 7.0, None, 3.0],
+    }
+    report = sm.analyze(frame(events), user="who", time="ts", outcomes=["bought", "paid"])
+    assert report.summary["bought_mean"] == pytest.approx([1 / 3])
+    assert report.summary["paid_mean"] == pytest.approx([5])
+    assert report.sessions.to_events(report.labels).shape == (4,)
+
+
+def test_no_structure_is_said_plainly():
+    rng = np.random.default_rng(0)
+    report = sm.analyze([rng.integers(8, size=n) for n in rng.geometric(0.25, 600)])
+    assert (report.n_clusters, report.verdict) == (1, "none")
+    assert "<h1>No evidence of distinct segments</h1>" in report.to_html()
+    forced = sm.analyze(report.sessions, n_clusters=2)
+    assert str(forced).startswith("No evidence of distinct segments")
+
+
+def test_a_site_takes_the_multimodal_route(site_report):
+    assert isinstance(site_report.model, sm.MultiModalBisectingKMeans)
+    assert (site_report.n_clusters, site_report.is_tentative) == (5, False)
+
+
+def test_with_no_stable_number_the_best_candidate_is_tentative():
+    _, site, _ = make_site_sessions(random_state=0)
+    sessions = np.random.default_rng(0).choice(site.pages, (150, 6)).tolist()
+    report = sm.analyze(sessions, site=site, n_clusters=range(1, 5))
+    assert report.is_tentative
+    assert report.n_clusters == report.selector.candidates_[0]
+    page = report.to_html()
+    assert "<h1>No stable segments</h1>" in page
+    assert "shown as tentative" in page
+
+
+@pytest.mark.parametrize("n_copies", [1, 3, 50])
+def test_few_or_identical_sessions_are_one_group(n_copies):
+    report = sm.analyze([["home", "cart"]] * n_copies)
+    assert report.names == ["All sessions"]
+    assert report.to_html().count("<article") == 1
+
+
+@pytest.mark.parametrize(
+    ("template", "categories", "n_pages"),
+    [
+        ("/part{part}/page{page}", "auto", 4),
+        ("/part{part}/page{page}", None, 200),
+        ("/part{part}/page{page}", [("part[01]", "low"), ("part", "high")], 2),
+        ("/post{page}", "auto", 200),
+        ("screen{page}", "auto", 200),
+    ],
+)
+def test_pages_are_grouped_only_where_little_is_lost(template, categories, n_pages):
+    sessions = [[template.format(part=page % 4, page=page)] for page in range(200)]
+    model = sm.analyze(sessions, n_clusters=1, categories=categories).model
+    assert len((model[-1] if hasattr(model, "steps") else model).states_) == n_pages
+
+
+def test_progress_is_shown_only_if_wanted(planted, capsys):
+    sm.analyze(planted[0], n_clusters=[1])
+    assert capsys.readouterr() == ("", "")
+    sm.analyze(planted[0], n_clusters=[1], progress=True)
+    assert "100%" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"n_clusters": 0}, ValueError, "n_clusters=0 is out of range"),
+        ({"n_clusters": "4"}, TypeError, "n_clusters='4' is not known"),
+        ({"n_clusters": range(1, 500)}, ValueError, "out of range"),
+        ({"site": "mirror/"}, TypeError, "is not a Site"),
+        ({"categories": "folders"}, ValueError, "categories='folders' is not known"),
+        ({"n_cluster": 3}, TypeError, "no use for n_cluster"),
+    ],
+)
+def test_bad_arguments_are_named(options, error, message):
+    with pytest.raises(error, match=message):
+        sm.analyze([["a"], ["b"]], **options)
+
+
+def test_files_that_give_no_sessions_say_why(tmp_path):
+    path = tmp_path / "input"
+    with pytest.raises(FileNotFoundError):
+        sm.analyze(path)
+    path.write_text("<!doctype html>\n<p>Hello</p>\n")
+    with pytest.raises(ValueError, match="neither as an access log nor as one session a line"):
+        sm.analyze(path)
+    path.write_text('192.0.2.7 - - [01/Mar/2025:09:00:01 +0100] "GET /logo.png HTTP/1.1" 200 9\n')
+    with pytest.raises(ValueError, match=r"no page views.*asset=1"):
+        sm.analyze(path)
+
+
+@pytest.mark.parametrize("name", ["logs/nasa-july.log.gz", "logs/semicomplete.log.gz"])
+def test_real_logs_give_a_report_without_their_clients(name, data_dir):
+    log = sm.read_log(data_dir / name)
+    page = sm.analyze(log, n_clusters=range(1, 3)).to_html()
+    assert f"{log.counts['lines']:,}" in page
+    assert not [client for client in set(log.requests["client"]) if client in page]
+
+
+def test_the_quickstart_prints_the_finding_and_writes_the_report(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["quickstart.py"])
+    runpy.run_path(QUICKSTART, run_name="__main__")
+    assert "The sessions fall into 4 segments" in capsys.readouterr().out
+    assert [path.name for path in tmp_path.iterdir()] == ["segments.html"]
+    monkeypatch.setattr(sys, "argv", ["quickstart.py", "missing.log"])
+    with pytest.raises(SystemExit, match=r"missing\.log"):
+        runpy.run_path(QUICKSTART, run_name="__main__")
+
+
+def test_summaries_need_no_extra():
+    code = """
+import sys
+sys.modules.update(dict.fromkeys(["matplotlib", "jinja2", "rich", "polars", "pandas"]))
+import sessionmix as sm
+sm.describe_clusters([["a"], ["b"]], [0, 1])
+sm.match_clusters([0, 1], [1, 0], [["a"], ["b"]])
+sm.PathDisplay.from_predictions([["a"]], [0])
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (
+        "ImportError: This needs matplotlib, which comes with sessionmix's [plot]" in result.stderr
+    )

@@ -1,0 +1,146 @@
+import html
+import pickle
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from sklearn.cluster import KMeans
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+
+import sessionmix as sm
+from sessionmix.report.privacy import without_identities
+
+
+def test_the_finding_comes_first_then_the_evidence(log_report):
+    page = log_report.to_html()
+    assert re.search("<h1>(.*)</h1>", page)[1] == "The sessions fall into 4 segments"
+    assert re.findall(r'<section id="(\w+)"', page) == [
+        *("data", "choice", "verdict", "maps", "segments")
+    ]
+    assert all(name in page[: page.index("<section")] for name in log_report.names)
+
+
+def test_every_line_of_the_log_is_accounted_for(log_report, log_path):
+    table = log_report.to_html().partition("Lines in the log")[2].partition("</table>")[0]
+    *parts, total = (int(n.replace(",", "")) for n in re.findall(r">([\d,]+)</td>", table))
+    assert sum(parts) == total == len(log_path.read_text().splitlines())
+
+
+def test_the_page_holds_no_address_or_user(log_report, log_path):
+    page, log = log_report.to_html(), sm.read_log(log_path)
+    secrets = {*log.requests["client"], *log.page_views["user"], str(log_path.parent)}
+    assert not [secret for secret in secrets if secret in page]
+
+
+def test_identities_inside_page_names_are_masked(given_labels):
+    pages = ["/to/ann%40example.org", "/host/192.0.2.7/", "/v6/2001:db8::1", "/u/u-71x.html"]
+    sessions = sm.Sessions(
+        [[*pages, "/profile/carol"], ["/blog"]] * 3, metadata={"user": ["carol", "u-71x"] * 3}
+    )
+    report = given_labels(sessions, [0, 1] * 3)
+    for text in (report.to_html(), str(report) + repr(report.summary)):
+        assert not re.search(r"ann(@|%40)|192\.0\.2\.7|db8|u-71x|carol", text)
+        assert "/profile/[user]" in text
+
+
+def test_what_only_resembles_an_identity_is_kept():
+    pages = [
+        "/blog/2015/",
+        "/logo@2x.png",
+        "/v/1.2.3.4.5",
+        "/v/10.0.300.1",
+        "/at/12:30:45",
+    ]
+    sessions = sm.Sessions([pages] * 20, metadata={"user": np.arange(2000, 2020)})
+    assert without_identities(sessions) is sessions
+
+
+def test_clusters_can_be_renamed(planted, given_labels):
+    report = given_labels(*planted, names={0: "Buyers & <b>"})
+    third = report.names[2]
+    assert report.rename({1: "Readers"}).names == ["Buyers & <b>", "Readers", third]
+    assert report.summary["name"].tolist() == report.names
+    assert "0 · Buyers &amp; &lt;b&gt;</text>" in report.to_html()
+    with pytest.raises(ValueError, match="the cluster 7, but the clusters are"):
+        report.rename({7: "Nobody"})
+    with pytest.raises(ValueError, match="has 2 names, but there are 3"):
+        report.names = ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda model: model,
+        lambda model: make_pipeline(sm.PageCategorizer(), model),
+        lambda model: sm.HeldOutKSelector(make_pipeline(sm.PageCategorizer(), model), k_range=[3]),
+        lambda model: make_pipeline(
+            sm.ChiSquareClusterValidator(model, random_state=0), sm.CorrespondenceAnalysis()
+        ),
+        lambda _: make_pipeline(sm.ProfileVectorizer(), KMeans(3, n_init=1, random_state=0)),
+    ],
+)
+def test_any_estimator_is_reported_and_tested(make, planted):
+    sessions = planted[0][:400]
+    report = sm.ClusterReport(make(sm.MarkovMixture(3, random_state=0)), list(sessions))
+    assert report.n_clusters == 3
+    assert report.verdict in ("mixture", "one_chain")
+    np.testing.assert_array_equal(report.model.predict(sessions), report.labels)
+
+
+def test_clusters_without_a_valid_test_say_so(planted, held_out, given_labels):
+    for report in (
+        given_labels(*planted),
+        sm.ClusterReport(FrozenEstimator(held_out), planted[0]),
+        sm.ClusterReport(held_out, planted[0], validate=False),
+    ):
+        assert report.verdict == "untested"
+        assert "Not tested" in str(report)
+
+
+def test_a_bisecting_model_has_its_hierarchy(site_report):
+    tree = site_report.to_html().partition('id="tree"')[2].partition("</section>")[0]
+    assert tree.count("<details") == site_report.n_clusters - 1
+    assert tree.count("stability ") == site_report.n_clusters
+
+
+def test_a_report_on_other_sessions_shows_only_their_clusters(site_report):
+    rows = np.flatnonzero(site_report.labels >= 3)
+    report = sm.ClusterReport(site_report.estimator, site_report.sessions[rows], validate=False)
+    assert report.summary["cluster"].tolist() == [3, 4]
+    assert report.to_html().count("<article") == 2
+
+
+def test_outcomes_are_shown_with_intervals(given_labels):
+    outcomes = {"bought": [1, 0, 0, 0, np.nan, np.nan], "paid": [10, 20, 30, 40, 0, np.nan]}
+    page = given_labels([["a"]] * 6, [0] * 4 + [1] * 2, outcomes=outcomes).to_html()
+    assert re.search(r"25\.0%<div[^>]*>[\d.]+% to [\d.]+%<", page)
+    assert "unknown" in page
+    assert "nan" not in page.replace("Sans", "")
+
+
+def test_the_page_is_the_same_whatever_the_style_thread_or_process(given_labels, tmp_path):
+    report = given_labels([["a", "b"], ["b", "c"], ["c", "é"]], [0, 1, 2])
+    report.to_html(tmp_path / "report.html")
+    with plt.style.context(["dark_background", {"text.usetex": True}]):
+        before = dict(mpl.rcParams)
+        with ThreadPoolExecutor(2) as pool:
+            copies = [report, pickle.loads(pickle.dumps(report))]
+            pages = set(pool.map(sm.ClusterReport.to_html, copies))
+        assert dict(mpl.rcParams) == before
+    assert pages == {(tmp_path / "report.html").read_text(encoding="utf-8")}
+    assert not plt.get_fignums()
+
+
+def test_a_notebook_gets_the_page_in_a_frame(given_labels):
+    report = given_labels([["a"]], [0])
+    framed = re.fullmatch(r'<iframe sandbox [^>]* srcdoc="([^"]*)"></iframe>', report._repr_html_())
+    assert html.unescape(framed[1]).replace("about:srcdoc", "") == report.to_html()
+
+
+def test_labels_in_place_of_an_estimator_are_refused(planted):
+    with pytest.raises(TypeError, match="is not an estimator"):
+        sm.ClusterReport(planted[1], planted[0])
