@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 _COMMENT = r"(?:#+|%+|#\w+:)(?:[ \t].*)?"
-COMMENT = re.compile(rf"\n{_COMMENT}(?=\n)")
+COMMENT = re.compile(rf"\n(?=[#%]){_COMMENT}(?=\n)")
 """A comment line with the line feed before it. ``#/cart`` and ``%C3%85land`` are pages."""
 
 _SAMPLE_CHARACTERS = 2**15

@@ -6,8 +6,9 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 from os import PathLike, fspath
+from threading import Lock
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
@@ -131,14 +132,12 @@ def _read(
     blocks: Iterator[str], sep: str | None, header: bool | None, ids: bool | None
 ) -> Sessions:
     head = next(blocks, "")
-    while head.count("\n@ITEM=") > head.count("\n") // 2 and (more := next(blocks, "")):
+    while head.rfind("\n@ITEM=") == head.rfind("\n", 0, -1) > 0 and (more := next(blocks, "")):
         head += more  # SPMF's list of names may be longer than a block
     layout = find_layout(head, sep, skip_header=bool(header))
-    blocks = chain([head[layout.start :]], blocks)
-    parts: list[_Lines] = []
-    while batch := list(islice(blocks, _BLOCKS_AT_ONCE)):
-        parts += thread_map(lambda block: _split(block, layout.sep), batch)
-    lines = _join(parts)
+    lines = _split_all(
+        chain([head[layout.start :]], blocks), layout.sep, len(head) >= _BLOCK_CHARACTERS
+    )
     first_line = head.count("\n", 0, layout.start) + 1
     if "" in lines.labels:
         line = first_line + _line_of(lines, lines.codes == lines.labels.index(""))
@@ -174,6 +173,23 @@ def _read(
         offsets = offsets - np.arange(len(offsets))
     encoded = with_sorted_states(lines.codes, offsets, _named(lines, layout, first_line))
     return Sessions._trusted(*encoded, metadata=metadata)
+
+
+def _split_all(blocks: Iterator[str], sep: str, are_many: bool) -> _Lines:
+    """Split blocks on some threads while another unpacks the next."""
+    numbered, turn = enumerate(blocks), Lock()
+    parts: dict[int, _Lines] = {}
+
+    def split_next(_: int) -> bool:
+        with turn:
+            index, block = next(numbered, (-1, ""))
+        if index >= 0:
+            parts[index] = _split(block, sep)
+        return index >= 0
+
+    while all(thread_map(split_next, range(_BLOCKS_AT_ONCE if are_many else 1))):
+        pass
+    return _join([parts[index] for index in range(len(parts))])
 
 
 def _split(block: str, sep: str) -> _Lines:

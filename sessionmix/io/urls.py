@@ -43,7 +43,7 @@ def normalize_url(url: str, keep_parameters: Collection[str] = ()) -> str:
     if origin := _ORIGIN.match(path):
         path = path[origin.end() :]
     if not _PLAIN_PATH.fullmatch(path):
-        path = _resolve_segments(_SESSION_ID.sub("", _normalize_escapes(path, _SAFE_IN_PATH)))
+        path = resolve_segments(_SESSION_ID.sub("", _normalize_escapes(path, _SAFE_IN_PATH)))
     if path.endswith(_INDEX_FILES):
         path = path[: path.rindex("/") + 1]
     kept = _kept_query(query, keep_parameters) if query and keep_parameters else ""
@@ -70,7 +70,8 @@ def _normalize_escape(escape: re.Match[str]) -> str:
     return character if character in _UNRESERVED or character in "!$'()*,:@" else escape[0].upper()
 
 
-def _resolve_segments(path: str) -> str:
+def resolve_segments(path: str) -> str:
+    """Resolve ``.`` and ``..`` in a path, and merge repeated slashes."""
     segments: list[str] = []
     for segment in path.split("/"):
         if segment == "..":

@@ -190,7 +190,11 @@ def _parse(
             byte = data[np.uint64(at)] if at < end else 0
             step += 1
             if action == _NUMBER:
-                value, after = _read_digits(data, at, min(at + size, end))
+                value: Any = 0  # _read_digits, written out because the call costs more than it
+                after, last = at, min(at + size, end)
+                while after < last and 48 <= data[np.uint64(after)] <= 57:
+                    value = 10 * value + np.int64(data[np.uint64(after)]) - 48
+                    after += 1
                 fits = after > at if field != _YEAR else after == at + size
                 if field == _YEAR and size == 2:
                     value += 2000 if value < 69 else 1900

@@ -1,8 +1,10 @@
 """Turn sequences of page labels, in any container, into integer codes and offsets."""
 
+import marshal
 from collections.abc import Iterable, Mapping, Sequence, Set
-from itertools import chain
+from functools import reduce
 from numbers import Integral, Real
+from operator import attrgetter, iconcat
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -11,8 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from sessionmix.sessions.factorizing import (
+    arrow_of,
     factorize,
     factorize_column,
+    factorize_in_order,
     is_null,
     renumber,
     sort_labels,
@@ -32,6 +36,8 @@ class Encoded(NamedTuple):
 
 def encode(sequences: Any) -> Encoded:
     """Encode nested sequences, a list column or a 2-D array. The states come out sorted."""
+    if isinstance(sequences, list):
+        return _encode_nested(sequences)
     if isinstance(sequences, str | bytes | PathLike):
         raise TypeError(
             f"Expected sessions, got the string or path {str(sequences)[:80]!r}. Read a file "
@@ -42,13 +48,17 @@ def encode(sequences: Any) -> Encoded:
     if nw.dependencies.is_into_dataframe(sequences):
         return _encode_frame(nw.from_native(sequences, eager_only=True))
     if _is_arrow_array(sequences):
-        sequences = nw.dependencies.get_pyarrow().chunked_array([sequences])
+        return _encode_column(nw.dependencies.get_pyarrow().chunked_array([sequences]))
     if nw.dependencies.is_into_series(sequences):
-        return _encode_column(nw.from_native(sequences, series_only=True))
+        return _encode_column(nw.to_native(sequences, pass_through=True))
     if hasattr(sequences, "__array__"):
         array = np.asarray(sequences)
-        return _encode_rows(array) if array.ndim == 2 else _encode_nested(array.tolist())
-    return _encode_nested(sequences)
+        if array.ndim == 2:
+            return _encode_rows(array)
+        sequences = array.tolist()
+    if isinstance(sequences, _NOT_SESSIONS) or not isinstance(sequences, Iterable):
+        raise TypeError(f"Expected a list of sessions, got {type(sequences).__name__}.")
+    return _encode_nested(list(sequences))
 
 
 def as_states(labels: Sequence[Any]) -> np.ndarray:
@@ -119,7 +129,7 @@ def _is_arrow_array(value: Any) -> bool:
 
 def _encode_frame(frame: nw.DataFrame[Any]) -> Encoded:
     if len(frame.columns) == 1:
-        return _encode_column(frame.get_column(frame.columns[0]))
+        return _encode_column(frame.get_column(frame.columns[0]).to_native())
     raise TypeError(
         f"Expected sessions, got a table with the columns {frame.columns[:8]}. Pass its list "
         "column, or sessionize(table) if a row is an event, or table.to_numpy() if a row is a "
@@ -127,23 +137,28 @@ def _encode_frame(frame: nw.DataFrame[Any]) -> Encoded:
     )
 
 
-def _encode_column(column: nw.Series[Any]) -> Encoded:
-    if column.dtype != nw.List or column.null_count():
+def _encode_column(column: Any) -> Encoded:
+    """Encode a column in bulk. If it is no list column, or is faulty, go row by row."""
+    if nw.dependencies.is_polars_series(column):
+        polars = nw.dependencies.get_polars()
+        column = column.arr.to_list() if column.dtype == polars.Array else column
+        if column.dtype == polars.List and not column.has_nulls():
+            lengths = column.list.len().to_numpy()
+            if lengths.all():
+                return _encode_flat(column.explode(empty_as_null=False), lengths)
         return _encode_nested(column.to_list())
-    if column.implementation.is_pandas_like():
-        column = nw.from_native(
-            nw.dependencies.get_pyarrow().chunked_array(column.to_arrow()), series_only=True
-        )
-    lengths = column.list.len().to_numpy()
-    if not lengths.all():
-        return _encode_nested(column.to_list())
-    native = column.to_native()
-    if column.implementation.is_polars():
-        pages = nw.from_native(native.explode(), series_only=True)
-    else:
-        import pyarrow.compute
+    if (chunks := arrow_of(column)) is None:
+        return _encode_nested(column.tolist())
+    from pyarrow import compute
 
-        pages = nw.from_native(pyarrow.compute.list_flatten(native), series_only=True)
+    if hasattr(chunks.type, "value_field") and not chunks.null_count:
+        lengths = compute.list_value_length(chunks).to_numpy()
+        if lengths.all():
+            return _encode_flat(compute.list_flatten(chunks), lengths)
+    return _encode_nested(chunks.to_pylist())
+
+
+def _encode_flat(pages: Any, lengths: np.ndarray) -> Encoded:
     codes, labels = factorize_column(pages)
     return with_sorted_states(codes, offsets_of(lengths), labels)
 
@@ -162,23 +177,61 @@ def _encode_rows(array: np.ndarray) -> Encoded:
     return with_sorted_states(codes, np.arange(len(array) + 1) * array.shape[1], labels)
 
 
-def _encode_nested(sequences: Any) -> Encoded:
-    if isinstance(sequences, _NOT_SESSIONS) or not isinstance(sequences, Iterable):
-        raise TypeError(f"Expected a list of sessions, got {type(sequences).__name__}.")
-    rows = sequences if isinstance(sequences, list | tuple) else list(sequences)
+def _encode_nested(rows: list[Any]) -> Encoded:
+    if encoded := _encode_small_integers(rows):
+        return encoded
     kinds = set(map(type, rows))
+    if kinds == {np.ndarray} and (encoded := _encode_integer_arrays(rows)):
+        return encoded
     if not kinds <= {list, tuple}:
         rows = [_as_list(index, row) for index, row in enumerate(rows)]
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
     if not lengths.all():
         raise ValueError(f"Session {lengths.argmin()} is empty. A session has at least one page.")
-    offsets = offsets_of(lengths)
+    flat: list[Any] = reduce(iconcat, rows, [])
     try:
-        codes, labels = factorize(chain.from_iterable(rows), offsets[-1])
+        codes, labels = factorize(flat, len(flat))
     except TypeError:  # a page that cannot be hashed
         pages = ((index, page) for index, row in enumerate(rows) for page in row)
         raise _page_error(*next(pair for pair in pages if not _is_label(pair[1]))) from None
-    return with_sorted_states(codes, offsets, labels)
+    return with_sorted_states(codes, offsets_of(lengths), labels)
+
+
+def _encode_small_integers(rows: Sequence[Any]) -> Encoded | None:
+    """Encode lists of 32-bit integers without a Python call per item, or return None.
+
+    Version 2 of ``marshal`` writes five bytes for each: a list is "[" and its length, an integer
+    is "i" and its value. Any other object starts with another tag.
+    """
+    if not rows or type(rows[0]) is not list or not rows[0] or type(rows[0][0]) is not int:
+        return None
+    try:
+        data = marshal.dumps(rows, 2)
+    except ValueError:
+        return None
+    tags = data[5::5]
+    if len(data) % 5 or tags.count(b"[") != len(rows) or tags.translate(None, b"[i"):
+        return None
+    values = np.ndarray(len(tags), "<i4", data, offset=6, strides=5)
+    is_page = np.frombuffer(tags, np.uint8) == ord("i")
+    heads = (~is_page).nonzero()[0]
+    lengths = values[heads]
+    ends = heads + 1 + lengths
+    if not lengths.all() or ends[-1] != len(tags) or (ends[:-1] != heads[1:]).any():
+        return None
+    return _encode_integers(values.compress(is_page), lengths)
+
+
+def _encode_integer_arrays(rows: Sequence[np.ndarray]) -> Encoded | None:
+    if set(map(attrgetter("dtype.kind", "ndim"), rows)) != {("i", 1)}:
+        return None
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    return _encode_integers(np.concatenate(rows), lengths) if lengths.all() else None
+
+
+def _encode_integers(pages: np.ndarray, lengths: np.ndarray) -> Encoded:
+    codes, states = factorize_in_order(pages)
+    return Encoded(codes, offsets_of(lengths), states.astype(np.int64, copy=False))
 
 
 def _as_list(index: int, session: Any) -> Sequence[Any]:

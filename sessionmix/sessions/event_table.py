@@ -16,6 +16,7 @@ from sessionmix.sessions.factorizing import (
     as_text,
     factorize,
     factorize_column,
+    factorize_in_order,
     is_null,
     renumber,
     sort_labels,
@@ -78,8 +79,9 @@ def read_events(
     drop_nulls: bool = False,
 ) -> Events:
     """Read the named columns. ``clock`` and ``may_be_order`` are as for ``read_times``."""
+    present = table.columns
     columns = {
-        role: get_column(table, role, name)
+        role: _get_column(table, role, name, present)
         for role, name in names._asdict().items()
         if name is not None or role == "page"
     }
@@ -107,9 +109,8 @@ def read_events(
     return Events(parts, times, pages, rows, n_rows)
 
 
-def get_column(table: nw.DataFrame[Any], role: str, name: Any) -> nw.Series[Any]:
+def _get_column(table: nw.DataFrame[Any], role: str, name: Any, names: list[str]) -> nw.Series[Any]:
     """Return the column that the argument ``role`` names, or suggest what was meant."""
-    names = table.columns
     if not isinstance(name, Hashable):
         raise TypeError(f"{role}= takes the name of one column, not a {type(name).__name__}.")
     if name in names:
@@ -129,6 +130,8 @@ def get_column(table: nw.DataFrame[Any], role: str, name: Any) -> nw.Series[Any]
 
 
 def _read_labels(column: nw.Series[Any], role: str) -> Labelled:
+    if len(column) >= _MANY_ROWS and column.dtype.is_signed_integer() and not column.null_count():
+        return Labelled(*factorize_in_order(column.to_numpy().astype(np.int64, copy=False)))
     try:
         codes, labels = factorize_column(column)
     except TypeError:  # a value that cannot be hashed

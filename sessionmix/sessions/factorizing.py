@@ -16,6 +16,7 @@ from sessionmix.sessions.hashing import (
     Spans,
     argsort_spans,
     factorize_spans,
+    factorize_texts,
     number_keys,
     spans_of,
 )
@@ -59,7 +60,7 @@ def _factorize_alike(labels: list[Any]) -> tuple[np.ndarray, list[Any]]:
         objects = np.fromiter(labels, object, len(labels))
         if _are_shared(objects):
             return _factorize_shared(objects)
-    return factorize_spans(spans_of(labels))
+    return factorize_texts(labels)
 
 
 def _addresses(objects: np.ndarray) -> np.ndarray:
@@ -86,8 +87,14 @@ def _factorize_numbers(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         low, high = int(numbers.min()), int(numbers.max())
         if low >= 0 and high <= 4 * len(numbers) + 4096:
             is_used = np.zeros(high + 1, dtype=bool)
-            is_used[numbers] = True
-            return renumber(numbers, is_used.cumsum(dtype=np.int32) - 1), is_used.nonzero()[0]
+            for start in range(0, len(numbers), _BLOCK):
+                is_used[numbers[start : start + _BLOCK].astype(np.intp, copy=False)] = True
+            used = is_used.nonzero()[0]
+            if len(used) == high + 1:
+                return numbers.astype(np.int32), used
+            code_of = np.empty(high + 1, dtype=np.int32)
+            code_of[used] = np.arange(len(used), dtype=np.int32)
+            return renumber(numbers, code_of), used
     if len(numbers) < _FEW_LABELS:
         distinct, codes = np.unique(numbers, return_inverse=True)
         return codes.astype(np.int32), distinct
@@ -96,44 +103,53 @@ def _factorize_numbers(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return codes, numbers[firsts]
 
 
-def factorize_column(column: nw.Series[Any]) -> tuple[np.ndarray, list[Any]]:
-    """Like :func:`factorize`, without making an object of each value. A null is a label too."""
-    native = column.to_native()
+def factorize_in_order(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a code per number, of which there is at least one, and the distinct ones sorted."""
+    codes, distinct = _factorize_numbers(numbers)
+    if (distinct[1:] > distinct[:-1]).all():
+        return codes, distinct
+    rank, distinct = sort_labels(distinct)
+    return renumber(codes, rank), distinct
+
+
+def factorize_column(column: Any) -> tuple[np.ndarray, list[Any]]:
+    """Like :func:`factorize`, without making an object of each value. A null is a label too.
+
+    ``column`` is a narwhals, pandas or polars series, or an Arrow chunked array.
+    """
+    native = column.to_native() if isinstance(column, nw.Series) else column
     if not len(native):
         return np.empty(0, dtype=np.int32), []
-    if column.implementation.is_polars():
+    if nw.dependencies.is_polars_series(native):
         return _factorize_polars(native)
-    if column.implementation.is_pyarrow():
-        return _factorize_arrow(native)
+    if (arrow := arrow_of(native)) is not None:
+        return _factorize_arrow(arrow)
     values = native.array
     if hasattr(values, "categories"):
-        return _relabelled(
-            factorize(values.codes + np.int32(1), len(values)), values.categories, shift=1
-        )
-    if (arrow := _arrow_of(column)) is not None:
-        return _factorize_arrow(arrow)
+        return _factorize_categories(values.codes, values.categories)
     if isinstance(native.dtype, np.dtype) or native.dtype.kind == "O":
         return factorize(np.asarray(values), len(values))
     codes, distinct = values.factorize(use_na_sentinel=False)
     return codes.astype(np.int32), distinct.tolist()
 
 
-def _relabelled(
-    factorized: tuple[np.ndarray, list[int]], categories: Any, shift: int
-) -> tuple[np.ndarray, list[Any]]:
-    codes, used = factorized
-    labels = [None] * shift + categories.tolist()
-    return codes, labels if used == list(range(len(labels))) else [labels[code] for code in used]
+def _factorize_categories(codes: np.ndarray, categories: Any) -> tuple[np.ndarray, list[Any]]:
+    """Keep the categories that are used. The code -1 is a null."""
+    has_nulls = bool(codes.min() < 0)
+    codes, used = _factorize_numbers(codes + np.int32(1) if has_nulls else codes)
+    if has_nulls:
+        labels = [None, *categories.tolist()]
+        return codes, [labels[code] for code in used.tolist()]
+    is_all = len(used) == len(categories) and bool((used[1:] > used[:-1]).all())
+    return codes, (categories if is_all else categories.take(used)).tolist()
 
 
-def _arrow_of(column: nw.Series[Any]) -> Any:
-    """Return the chunked array that holds a column, if one does."""
-    native = column.to_native()
-    if column.implementation.is_pyarrow():
+def arrow_of(native: Any) -> Any:
+    """Return the Arrow chunked array that is, or that holds, a column. Else return None."""
+    if nw.dependencies.is_pyarrow_chunked_array(native):
         return native
-    if column.implementation.is_polars() or getattr(native.dtype, "storage", "") != "pyarrow":
-        return None
-    return native.array.__arrow_array__()
+    is_backed = getattr(native.dtype, "storage", "") == "pyarrow"
+    return native.array.__arrow_array__() if is_backed else None
 
 
 def _factorize_polars(series: Any) -> tuple[np.ndarray, list[Any]]:
@@ -159,14 +175,18 @@ def _factorize_arrow(chunks: Any) -> tuple[np.ndarray, list[Any]]:
     pyarrow = nw.dependencies.get_pyarrow()
     if pyarrow.types.is_dictionary(chunks.type):
         array = chunks.combine_chunks()
-        indices = array.indices.cast("int64").fill_null(-1).to_numpy() + 1
-        codes, labels = _relabelled(factorize(indices, len(indices)), array.dictionary, shift=1)
+        indices = array.indices.cast("int64").fill_null(-1).to_numpy()
+        codes, labels = _factorize_categories(indices, array.dictionary)
         merged, labels = factorize(labels, len(labels))  # a dictionary may repeat a value
         return renumber(codes, merged), labels
     if pyarrow.types.is_integer(chunks.type) and not chunks.null_count:
         return factorize(chunks.to_numpy(), len(chunks))
-    if len(chunks) < _FEW_LABELS or not _is_arrow_text(chunks):
+    if not _is_arrow_text(chunks):
         return factorize(chunks.to_pylist(), len(chunks))
+    chunks = chunks.cast("large_string") if chunks.type == "string_view" else chunks
+    if len(chunks) < _FEW_LABELS:
+        array = chunks.combine_chunks().dictionary_encode(null_encoding="encode")
+        return array.indices.to_numpy(), array.dictionary.tolist()
     if not chunks.null_count:
         return factorize_spans(_arrow_spans(chunks))
     known_codes, labels = factorize_spans(_arrow_spans(chunks.drop_null()))
@@ -176,7 +196,7 @@ def _factorize_arrow(chunks: Any) -> tuple[np.ndarray, list[Any]]:
 
 
 def _is_arrow_text(chunks: Any) -> bool:
-    return str(chunks.type) in ("string", "large_string")
+    return str(chunks.type) in ("string", "large_string", "string_view")
 
 
 def _arrow_spans(chunks: Any) -> Spans:
@@ -191,11 +211,11 @@ def spans_of_column(column: nw.Series[Any]) -> Spans:
     """Return the values of a column as text. Nulls are empty."""
     native = column.to_native()
     if column.implementation.is_polars() and column.dtype == nw.String:
-        data = np.frombuffer(native.str.join("").item().encode(), np.uint8)
+        data = np.frombuffer(native.str.join("").cast(bytes).item(), np.uint8)
         bounds = offsets_of(native.str.len_bytes().fill_null(0).to_numpy())
         return Spans(data, bounds[:-1], bounds[1:])
-    if (arrow := _arrow_of(column)) is not None and _is_arrow_text(arrow):
-        return _arrow_spans(arrow.fill_null("") if arrow.null_count else arrow)
+    if (arrow := arrow_of(native)) is not None and _is_arrow_text(arrow):
+        return _arrow_spans(arrow.cast("large_string").fill_null("") if arrow.null_count else arrow)
     if column.implementation.is_pandas_like() and not hasattr(native.array, "categories"):
         with suppress(TypeError):
             return spans_of(np.asarray(native.array).tolist())
@@ -211,17 +231,25 @@ def as_text(value: Any) -> str:
 
 def sort_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the rank of each of the distinct ``labels``, and the labels in order."""
-    if labels.dtype == object and len(labels) >= 4 * _FEW_LABELS and isinstance(labels[0], str):
+    if labels.dtype != object:
+        order = labels.argsort()
+    elif len(labels) >= _FEW_LABELS and isinstance(labels[0], str):
         order = argsort_spans(spans_of(labels.tolist()))
     else:
-        order = labels.argsort()
+        positions = sorted(range(len(labels)), key=labels.tolist().__getitem__)
+        order = np.fromiter(positions, np.intp, len(labels))
     rank = np.empty(len(labels), dtype=np.int32)
     rank[order] = np.arange(len(labels))
     return rank, labels[order]
 
 
 def renumber(codes: np.ndarray, new_codes: np.ndarray) -> np.ndarray:
-    """Return ``new_codes[codes]``, in blocks, since NumPy first widens the whole index."""
+    """Return ``new_codes[codes]``, or ``codes`` itself if that is the same.
+
+    It works in blocks, since NumPy would first widen the whole index.
+    """
+    if len(codes) > _BLOCK and codes.dtype == new_codes.dtype and _is_identity(new_codes):
+        return codes
     if len(codes) <= _BLOCK:
         return new_codes.take(codes.astype(np.intp, copy=False))
     result = np.empty(len(codes), dtype=new_codes.dtype)
@@ -229,3 +257,7 @@ def renumber(codes: np.ndarray, new_codes: np.ndarray) -> np.ndarray:
         block = slice(start, start + _BLOCK)
         new_codes.take(codes[block].astype(np.intp, copy=False), out=result[block], mode="wrap")
     return result
+
+
+def _is_identity(new_codes: np.ndarray) -> bool:
+    return np.array_equal(new_codes, np.arange(len(new_codes)))

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sessionmix._compute.jit import frozen, kernel
+from sessionmix._compute.threads import thread_map
 from sessionmix.sessions.ragged import offsets_of, take_runs
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _EIGHT, _HALF_WORD = np.uint64(1), np.uint64(8), np.uint64(32)
+_BLOCK = 2**17
 _ANY_TEXT = "surrogatepass"
 _LOW_BYTES = np.array([2 ** (8 * n) - 1 for n in range(9)], dtype=np.uint64)
 
@@ -101,31 +103,82 @@ def _number(
     return len(keys), n_distinct
 
 
+class _Packed(NamedTuple):
+    """String ``i`` is the distinct string ``codes[i]``. Those lie in ``data``, NUL after each."""
+
+    codes: np.ndarray
+    data: np.ndarray
+    bounds: np.ndarray
+
+
 def factorize_spans(spans: Spans) -> tuple[np.ndarray, list[str]]:
     """Return a code per string, and the distinct strings in order of first appearance."""
+
+    def number_block(first: int) -> _Packed:
+        block = slice(first, first + _BLOCK)
+        return _number_spans(Spans(spans.data, spans.starts[block], spans.ends[block]))
+
+    if len(spans.starts) > 2 * _BLOCK:
+        head = number_block(0)
+        if 4 * len(head.bounds) < _BLOCK:  # else merging the blocks is as slow as numbering all
+            others = thread_map(number_block, range(_BLOCK, len(spans.starts), _BLOCK))
+            return _unpack(_merge([head, *others]))
+    return _unpack(_number_spans(spans))
+
+
+def factorize_texts(texts: list[str]) -> tuple[np.ndarray, list[str]]:
+    """Like :func:`factorize_spans`. Anything but a string raises a TypeError."""
+    parts = thread_map(
+        lambda first: _number_spans(spans_of(texts[first : first + _BLOCK])),
+        range(0, len(texts), _BLOCK),
+    )
+    return _unpack(_merge(parts))
+
+
+def _number_spans(spans: Spans) -> _Packed:
     words = _words_of(spans.data)
     starts, ends = frozen(spans.starts, np.int64), frozen(spans.ends, np.int64)
     keys = np.empty(len(starts), dtype=np.uint64)
     longest = _hash_spans(words, starts, ends, keys)
-    codes, firsts = number_keys(keys)
-    bounds = offsets_of(ends[firsts] - starts[firsts] + 1)
-    packed = _pack(spans.data, starts[firsts], bounds)
-    if longest >= 8 and not _equal_packed(words, starts, ends, codes, _words_of(packed), bounds):
-        code_of: dict[str, int] = {}  # two strings share a hash: only by design, but be exact
-        codes[:] = [code_of.setdefault(spans.decode(i), len(code_of)) for i in range(len(codes))]
-        return codes, list(code_of)
-    texts = packed.tobytes().decode(errors=_ANY_TEXT).split("\0")[:-1]
-    return codes, texts if len(texts) == len(firsts) else list(map(spans.decode, firsts))
+    packed = _pack(spans, number_keys(keys))
+    if longest < 8 or _equal_packed(
+        words, starts, ends, packed.codes, _words_of(packed.data), packed.bounds
+    ):
+        return packed
+    key_of: dict[str, int] = {}  # two strings share a hash: all but impossible, yet be exact
+    keys[:] = [key_of.setdefault(spans.decode(index), index) for index in range(len(keys))]
+    return _pack(spans, number_keys(keys))
 
 
-def _pack(data: np.ndarray, starts: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Copy strings together, each followed by a NUL, which ``bounds`` leave room for."""
-    n_bytes = offsets_of(bounds[1:] - bounds[:-1] - 1)
+def _merge(parts: list[_Packed]) -> _Packed:
+    if len(parts) == 1:
+        return parts[0]
+    bounds = offsets_of(np.concatenate([np.diff(part.bounds) for part in parts]))
+    data = np.concatenate([part.data for part in parts])
+    merged = _number_spans(Spans(data, bounds[:-1], bounds[1:] - 1))
+    firsts = offsets_of(np.array([len(part.bounds) - 1 for part in parts]))
+    codes = thread_map(lambda i: merged.codes[firsts[i] :].take(parts[i].codes), range(len(parts)))
+    return merged._replace(codes=np.concatenate(codes))
+
+
+def _unpack(packed: _Packed) -> tuple[np.ndarray, list[str]]:
+    codes, data, bounds = packed
+    texts = data.tobytes().decode(errors=_ANY_TEXT).split("\0")[:-1]
+    if len(texts) != len(bounds) - 1:  # some hold a NUL themselves
+        texts = list(map(Spans(data, bounds[:-1], bounds[1:] - 1).decode, range(len(bounds) - 1)))
+    return codes, texts
+
+
+def _pack(spans: Spans, numbered: Numbered) -> _Packed:
+    """Copy the distinct strings together, each followed by a NUL."""
+    starts = spans.starts[numbered.firsts]
+    n_bytes = offsets_of(spans.ends[numbered.firsts] - starts)
+    bounds = n_bytes + np.arange(len(n_bytes))
     is_text = np.ones(bounds[-1], dtype=bool)
     is_text[bounds[1:] - 1] = False
-    packed = np.zeros(bounds[-1], dtype=np.uint8)
-    packed[is_text] = take_runs(data, starts, n_bytes)
-    return packed
+    data = np.zeros(bounds[-1], dtype=np.uint8)
+    data[is_text] = take_runs(spans.data, starts, n_bytes)
+    return _Packed(numbered.codes, data, bounds)
 
 
 def _words_of(data: np.ndarray) -> np.ndarray:

@@ -14,8 +14,6 @@ from sessionmix.sessions.event_table import ColumnNames, as_table, read_events
 from sessionmix.sessions.event_times import TICKS_PER_SECOND, check_timeout
 from sessionmix.sessions.streams import Streams, assemble_sessions, order_events
 
-ENTROPY_THRESHOLD = 0.2
-
 
 def sessionize(
     events: Any,
@@ -26,7 +24,7 @@ def sessionize(
     session: Hashable | None = None,
     method: str = "timeout",
     timeout: str | timedelta | np.timedelta64 | None = "30min",
-    threshold: float = ENTROPY_THRESHOLD,
+    threshold: float = 0.02,
     time_format: str | None = None,
     time_unit: str | None = None,
     drop_nulls: bool = False,
@@ -53,7 +51,7 @@ def sessionize(
         bigram model of all users.
     timeout : str, timedelta or None, default="30min"
         A gap of this length or more starts a session. None turns that off.
-    threshold : float, default=0.2
+    threshold : float, default=0.02
         For ``"entropy"``: the relative rise in a session's bits per view above which it is cut.
     time_format : str, optional
         The ``strptime`` format of times written as text. By default it is told from the column.

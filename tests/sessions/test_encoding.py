@@ -107,6 +107,7 @@ def test_nulls_are_refused_with_their_index(holder, good, bad, message, n_before
         (["a"], [b"a"], "has the page b'a'"),
         (["a"], [1], "mix strings"),
         ([1], ["1"], "mix strings"),
+        ([1], [[1]], r"has the page \[1\]"),
     ],
 )
 def test_other_faults_are_refused_with_their_index(good, bad, message, n_before):
@@ -134,6 +135,24 @@ def test_what_is_not_sessions(X, message):
         as_sessions(X)
 
 
+items = st.recursive(st.integers(-2, 2) | st.sampled_from([91, 105, 2**31]), st.lists, max_leaves=4)
+
+
+@given(st.lists(items, max_size=3))
+def test_nesting_of_any_shape_is_read_or_refused(rest):
+    rows = [[1], *rest]
+    if all(isinstance(row, list) and row and list not in map(type, row) for row in rows):
+        assert list(Sessions(rows)) == rows
+    else:
+        with pytest.raises((TypeError, ValueError), match="Session"):
+            Sessions(rows)
+
+
+def test_a_bare_number_does_not_pass_for_a_nested_page():
+    with pytest.raises(ValueError, match="Session 1 is the int 7"):
+        Sessions([[1, [2]], 7])
+
+
 texts = st.text(st.sampled_from("ab\0é\ud800\U0001f600"), max_size=20)
 
 
@@ -142,6 +161,19 @@ def test_spans_are_numbered_as_by_a_dict(labels):
     codes, distinct = hashing.factorize_spans(hashing.spans_of(labels * 2))
     assert distinct == list(dict.fromkeys(labels))
     assert [distinct[code] for code in codes] == labels * 2
+
+
+@pytest.mark.parametrize("n_distinct", [5, 500])
+def test_blocks_of_strings_share_their_codes(monkeypatch, n_distinct):
+    monkeypatch.setattr(hashing, "_BLOCK", 64)
+    numbers = np.random.default_rng(0).integers(n_distinct, size=1000) + np.arange(1000) // 100
+    labels = [f"/products/{number}" for number in numbers]
+    for codes, distinct in (
+        hashing.factorize_texts(labels),
+        hashing.factorize_spans(hashing.spans_of(labels)),
+    ):
+        assert distinct == list(dict.fromkeys(labels))
+        assert [distinct[code] for code in codes] == labels
 
 
 def test_strings_of_equal_hash_stay_apart(monkeypatch):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from urllib.parse import SplitResult, urljoin, urlsplit
 
 from sessionmix._support.extras import require
+from sessionmix.io.urls import resolve_segments
 
 MAX_PAGE_BYTES = 5 * 2**20
 MAX_NESTING = 5000
@@ -20,6 +21,7 @@ _NESTING_TAG = re.compile(
     r"[a-z][^<>]*+(?<!/)>",
     re.IGNORECASE,
 )
+_BARE_PATH = re.compile(r"(?!//)[\w\-./~%]+")
 _HTML_START = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(?:!doctype\s+html|html|head|body)\b",
     re.IGNORECASE | re.DOTALL,
@@ -52,6 +54,11 @@ def parse_page(html: bytes | str, is_cut: bool = False) -> Page:
     is_nofollow = False
     for node in tree.css("a[href], area[href], frame[src], base[href], link[rel], meta[name]"):
         tag, attributes = node.tag, node.attributes
+        if tag == "a" and "rel" not in attributes:  # nearly all
+            if href := (attributes["href"] or "").partition("#")[0].strip():
+                hrefs.append(href)
+                followable.append(href)
+            continue
         href = attributes.get("src" if tag == "frame" else "href") or ""
         relation = (attributes.get("rel") or "").lower()
         if tag == "base":
@@ -117,16 +124,19 @@ class LinkResolver:
 
     def resolve(self, url: str, page: Page, hrefs: Iterable[str]) -> list[SplitResult]:
         """Return the distinct web addresses that ``hrefs`` of the ``page`` at ``url`` point to."""
-        base = (join_url(url, page.base) or urlsplit(url)).geturl() if page.base else url
-        path = base.partition("?")[0]
-        folder = path[: path.rfind("/") + 1] if path.count("/") > 2 else path + "/"
-        origin = "/".join(folder.split("/", 3)[:3])
+        base = (join_url(url, page.base) if page.base else None) or urlsplit(url)
+        address, origin = base.geturl(), f"{base.scheme}://{base.netloc}"
+        folder = base.path[: base.path.rfind("/") + 1] or "/"
         targets = []
         for href in dict.fromkeys(hrefs):
             is_rooted = href.startswith(("/", "http://", "https://"))
-            key = (origin if is_rooted else base if href.startswith("?") else folder, href)
+            key = (origin if is_rooted else address if href[0] == "?" else origin + folder, href)
             if key not in self._resolved:
-                self._resolved[key] = join_url(*key)
+                if _BARE_PATH.fullmatch(href):  # most links, for which urljoin is slow
+                    path = resolve_segments(href if is_rooted else folder + href)
+                    self._resolved[key] = SplitResult(base.scheme, base.netloc, path, "", "")
+                else:
+                    self._resolved[key] = join_url(*key)
             if target := self._resolved[key]:
                 targets.append(target)
         return targets
