@@ -2,6 +2,7 @@
 
 import gzip
 import os
+from contextlib import suppress
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
@@ -9,11 +10,15 @@ import numpy as np
 
 from sessionmix._support.checks import check_generator, check_integer
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.encoding import offsets_of, with_sorted_states
+from sessionmix.sessions.encoding import with_sorted_states
+from sessionmix.sessions.ragged import offsets_of
 
 _ORIGIN = "https://shop.example.com"
 _FIRST_DAY = date(2025, 3, 3)
 _DAY = 86_400
+_FIRST_LINE = (
+    b'192.0.2.1 - - [03/Mar/2025:00:00:00 +0000] "HEAD / HTTP/1.1" 200 0 "-" "sessionmix-bot/1"\n'
+)
 _GOODS = ("tent", "backpack", "jacket", "boot", "stove", "lamp", "sleeping-bag", "fleece")
 _MODELS = ("alpine", "ridge", "trail", "summit", "forest", "coast", "tundra", "canyon")
 _ARTICLES = (
@@ -106,11 +111,12 @@ _SHARED_ASSETS = (
 )
 _ARRIVALS = ("-", "-", "https://search.example.org/", "https://news.example.net/outdoors?page=2")
 _WEBKIT = "AppleWebKit/537.36 (KHTML, like Gecko)"
+_CHROME = "Chrome/{0}.0.{1}.0"
 _BROWSERS = (
-    f"Mozilla/5.0 (Windows NT 10.0; Win64; x64) {_WEBKIT} Chrome/{{0}}.0.{{1}}.0 Safari/537.36",
-    f"Mozilla/5.0 (Linux; Android 14; Pixel 8) {_WEBKIT} Chrome/{{0}}.0.{{1}}.0 Mobile Safari/537.36",
-    "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) "
-    "CriOS/{0}.0.{1}.0 Mobile/15E148 Safari/604.1",
+    f"Mozilla/5.0 (Windows NT 10.0; Win64; x64) {_WEBKIT} {_CHROME} Safari/537.36",
+    f"Mozilla/5.0 (Linux; Android 14; Pixel 8) {_WEBKIT} {_CHROME} Mobile Safari/537.36",
+    "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605.1.15 "
+    "(KHTML, like Gecko) CriOS/{0}.0.{1}.0 Mobile/15E148 Safari/604.1",
     "Mozilla/5.0 (X11; Linux x86_64; rv:{0}.0) Gecko/20100101 Firefox/{0}.0",
     f"Mozilla/5.0 (Linux; Android 11; CUBOT X50) {_WEBKIT} Chrome/{{0}}.0.0.0 Mobile Safari/537.36",
 )
@@ -148,7 +154,7 @@ def make_access_log(
         The file to write, which must not hold anything but an earlier generated log. It is
         compressed if its name ends with ``.gz``.
     n_sessions : int, default=2000
-        Each makes about 15 lines.
+        Each makes about 18 lines.
     random_state : int, Generator or RandomState, optional
 
     Returns
@@ -201,17 +207,12 @@ def make_access_log(
 
 def _check_replaceable(path: str, opener: Any) -> None:
     """Refuse to write over a real log, which may well have the name that an example uses."""
-    if os.path.isfile(path):
-        with opener(path, "rb") as file:
-            if file.read(len(_FIRST_LINE)) not in (b"", _FIRST_LINE):
-                raise FileExistsError(
-                    f"{path} exists, and is not a generated log. Pass another path."
-                )
-
-
-_FIRST_LINE = (
-    b'192.0.2.1 - - [03/Mar/2025:00:00:00 +0000] "HEAD / HTTP/1.1" 200 0 "-" "sessionmix-bot/1"\n'
-)
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return
+    with opener(path, "rb") as file, suppress(gzip.BadGzipFile, EOFError):
+        if file.read(len(_FIRST_LINE)) == _FIRST_LINE:
+            return
+    raise FileExistsError(f"{path} exists, and is not a generated log. Pass another path.")
 
 
 def _walk(kinds: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -228,7 +229,7 @@ def _walk(kinds: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.n
         ]
     ).cumsum(axis=2)
     visits, sections = np.arange(len(kinds)), np.full(len(kinds), end)
-    steps = []
+    steps: list[tuple[np.ndarray, np.ndarray]] = []
     while len(visits) and len(steps) < 60:  # at most 15 hours, so visits a day apart never meet
         rows = odds[kinds[visits], sections]
         sections = (rows <= rng.integers(rows[:, -1])[:, None]).sum(axis=1)

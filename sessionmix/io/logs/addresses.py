@@ -5,7 +5,7 @@ import re
 _IP = r"(?:\d+\.\d+\.\d+\.\d+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*+)"
 _NAME = r'[^\s,"]++'
 _IS_IP = re.compile(_IP).fullmatch
-_IS_BARE = re.compile(r"\d[\d.]*|[0-9a-f]+:[0-9a-f]*:[0-9a-f:]*").fullmatch
+_IS_BARE_IPV6 = re.compile(r"[0-9a-f]+:[0-9a-f]*:[0-9a-f:]*").fullmatch
 _IS_LIST = re.compile(rf"(?:{_IP}|unknown)(?:, ?(?:{_IP}|unknown))*+").fullmatch
 _HEAD = re.compile(rf'(?:(?!{_IP} )({_NAME}) )?((?:"[^"]*"|{_NAME}(?:, ?{_NAME})*+)(?: {_NAME})?)')
 _HOP = re.compile(r'[^\s,"+]+')
@@ -23,14 +23,14 @@ def split_prefix(text: str) -> tuple[str, str, str]:
     That is ``[host] addresses ident user``, where the user may have spaces. The addresses are
     empty if the text is something else.
     """
+    if text.endswith(" - -") and " " not in (client := text[:-4]):
+        return "", client, ""
     head, dash, user = text.partition(" - ")
     if not dash:
         head, _, user = [*text.rsplit(" ", 2), "", ""][:3]
     if not user:
         return "", "", ""
     user = "" if user in ("-", '""') else user
-    if " " not in head:
-        return "", head, user
     match = _HEAD.fullmatch(head.rstrip())
     return (match[1] or "", match[2], user) if match else ("", "", "")
 
@@ -62,7 +62,7 @@ def choose_hop(hop: int | None, chain: str) -> str:
     None picks the first public address, or else the first. A position past either end of a short
     chain picks that end.
     """
-    if _IS_BARE(chain):
+    if chain.replace(".", "").isdecimal() or _IS_BARE_IPV6(chain):
         return chain
     hops = [_bare(text) for text in _HOP.findall(chain) if text not in ("-", "unknown")]
     if not hops:

@@ -27,6 +27,7 @@ class Census(NamedTuple):
 
 def take_census(summaries: Sequence[Summary], options: LogOptions) -> Census:
     """Combine the summaries of all batches, in order. Refuses bad files, and warns of a proxy."""
+    _check_keys(summaries, options)
     check_readable([tally for summary in summaries for tally in summary.tallies])
     if options.user_field is None:
         _warn_of_proxy(summaries)
@@ -43,10 +44,8 @@ def finish_piece(batches: Sequence[Batch], census: Census) -> tuple[pl.DataFrame
     requests = pl.concat(batch.requests for batch in batches)
     views = pl.concat(batch.views for batch in batches)
     if census.robots:
-        is_robot, dropped = (
-            requests["visitor"].is_in(census.robots).fill_null(False),
-            requests["dropped"],
-        )
+        is_robot = requests["visitor"].is_in(census.robots).fill_null(False)
+        dropped = requests["dropped"]
         views = views.filter(~is_robot.filter(dropped.is_null()))
         robot = pl.lit("robot", dropped.dtype)
         requests = requests.with_columns(dropped=pl.when(is_robot).then(robot).otherwise(dropped))
@@ -57,6 +56,17 @@ def finish_piece(batches: Sequence[Batch], census: Census) -> tuple[pl.DataFrame
             page=pl.when(site != census.main_site).then(with_site).otherwise(page)
         )
     return requests.drop("visitor"), views.drop("site")
+
+
+def _check_keys(summaries: Sequence[Summary], options: LogOptions) -> None:
+    """Refuse a JSON key that the caller named and no line has, which is likely misspelt."""
+    absent = [summary.absent_keys for summary in summaries if summary.absent_keys is not None]
+    for key in (options.client, options.user_field, *options.json_keys):
+        if absent and all(key in keys for keys in absent):
+            raise ValueError(
+                f"The key {key!r} is in no line of the log. Check its spelling and letter case, "
+                "write a nested key with dots, as in 'request.uri', or leave it out."
+            )
 
 
 def _totals(counts: Iterable[dict[str, int]]) -> Counter[str]:

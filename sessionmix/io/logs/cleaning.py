@@ -1,12 +1,14 @@
 """Decide which requests are page views, and name their users and pages."""
 
-import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
+from sessionmix.io.logs import lazy_polars as pl
 from sessionmix.io.logs.addresses import site_name
 from sessionmix.io.logs.columns import Coded
 from sessionmix.io.logs.decoding import MISSING, Requests
@@ -22,51 +24,59 @@ REASONS = (
 KEPT = len(REASONS)
 
 _CODE = {reason: code for code, reason in enumerate(REASONS)}
-_FETCHED_BY_SOFTWARE = ("/robots.txt", "/ads.txt", "/.well-known/", "/_next/image")
-_CGI = re.compile(r"/cgi(?:-bin)?/|\.cgi(?:/|$)")
+_FETCHED_BY_SOFTWARE = r"^/(?:robots\.txt|ads\.txt|\.well-known/|_next/image)"
+_CGI = r"(?i)^[^?]*(?:/cgi(?:-bin)?/|\.cgi(?:[/?]|$))"
 _MAX_REMEMBERED = 1_000_000
 
 
-class _Answers(dict[str, Any]):
-    """Calls a function once for each text."""
+class _Answers:
+    """Applies a function of a list of texts, and remembers its answer for each."""
 
-    def __init__(self, function: Callable[[str], Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[[list[str]], Iterable[Any]]) -> None:
+        self._function = function
+        self._known: dict[str, Any] = {}
 
-    def __missing__(self, text: str) -> Any:
-        answer = self.function(text)
-        if len(self) < _MAX_REMEMBERED:
-            self[text] = answer
-        return answer
+    def __call__(self, texts: list[str]) -> list[Any]:
+        if len(self._known) > _MAX_REMEMBERED:
+            self._known = {}
+        known = self._known  # another thread may start afresh meanwhile
+        if new := list(set(texts).difference(known)):
+            known.update(zip(new, self._function(new), strict=True))
+        return list(map(known.__getitem__, texts))
 
 
 class Cleaner:
-    """Applies the rules, and remembers its answer for each path and each user agent."""
+    """Applies the rules, and remembers its answer for each page and each user agent."""
 
     def __init__(self, options: LogOptions) -> None:
         self.options = options
-        self._is_robot: dict[str, bool] = {}
-        self._reason_of = _Answers(
-            partial(_judge_path, options, frozenset(options.asset_extensions))
+        self._are_robots = _Answers(are_robots)
+        self._pages_of = _Answers(
+            lambda urls: map(normalize_url, urls, repeat(options.keep_parameters))
         )
-        self._page_of = _Answers(partial(normalize_url, keep_parameters=options.keep_parameters))
+        self._url_tests = _url_tests(options)
 
-    def classify(self, requests: Requests) -> tuple[np.ndarray, Coded, np.ndarray]:
-        """Return each request's reason or ``KEPT``, the pages of those kept, and robots.txt's rows."""
-        path = Coded(requests.url.codes, [url.partition("?")[0] for url in requests.url.values])
-        reasons = path.numbers(self._reason_of.__getitem__, np.uint8)
+    def classify(self, requests: Requests, urls: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+        """Return each request's reason or ``KEPT``, and the rows that ask for robots.txt.
+
+        ``urls`` is ``requests.url.value_series()``.
+        """
+        by_url = urls.to_frame("url").select_seq(**self._url_tests)
+        reasons, is_robots_txt = (test.to_numpy().take(requests.url.codes) for test in by_url)
         for reason, applies in self._rules(requests):
             np.minimum(reasons, KEPT - applies.view(np.uint8) * (KEPT - _CODE[reason]), out=reasons)
-        source = requests.url if self.options.keep_parameters else path
-        pages = source.take(np.flatnonzero(reasons == KEPT)).map(self._page_of.__getitem__)
-        return reasons, pages, np.flatnonzero(path.numbers("/robots.txt".__eq__))
+        return reasons, np.flatnonzero(is_robots_txt)
+
+    def pages(self, url: Coded) -> Coded:
+        """Return the page that each URL names."""
+        return Coded(
+            url.codes, self._pages_of(url.values if self.options.keep_parameters else _paths(url))
+        )
 
     def _rules(self, requests: Requests) -> Iterator[tuple[str, np.ndarray]]:
         options, agent, status = self.options, requests.user_agent, requests.status
         if "user_agent" in options.robot_rules and any(agent.values):
-            if new := list(set(agent.values).difference(self._is_robot)):
-                self._is_robot.update(zip(new, are_robots(new), strict=True))
-            yield "robot", agent.numbers(self._is_robot.__getitem__)
+            yield "robot", np.array(self._are_robots(agent.values)).take(agent.codes)
         if options.robot_agents:
             yield "robot", agent.numbers(options.robot_agents.search)
         if options.hosts is not None:
@@ -84,8 +94,9 @@ class Cleaner:
             yield "redirect", is_unwanted & (status >= 300) & (status < 400)
             yield "error", is_unwanted & (status >= 400)
             yield "status", is_unwanted
-        if options.drop_queries:
-            yield "query", requests.url.numbers(lambda url: "?" in url[:-1])
+        if options.drop_paths:
+            path = Coded(requests.url.codes, _paths(requests.url))
+            yield "path", path.numbers(options.drop_paths.search)
         is_known = requests.client.numbers(bool)
         yield (
             "no_user",
@@ -93,17 +104,27 @@ class Cleaner:
         )
 
 
-def _judge_path(options: LogOptions, extensions: frozenset[str], path: str) -> int:
-    if not path.startswith("/"):
-        return _CODE["no_request"]
-    lower = path.lower()
-    _, dot, extension = lower.partition(";")[0].partition("#")[0].rpartition(".")
-    is_asset = dot and extension.partition(" ")[0] in extensions
-    if is_asset or (extensions and lower.startswith(_FETCHED_BY_SOFTWARE)):
-        return _CODE["asset"]
-    if options.drop_cgi and "cgi" in lower and _CGI.search(lower):
-        return _CODE["cgi"]
-    return _CODE["path"] if options.drop_paths and options.drop_paths.search(path) else KEPT
+def _paths(url: Coded) -> list[str]:
+    return [text.partition("?")[0] for text in url.values]
+
+
+def _url_tests(options: LogOptions) -> dict[str, pl.Expr]:
+    """Return the rules that need only the URL. URLs are too many to test in Python."""
+    url = pl.col("url")
+    reason: Any = pl.when(~url.str.starts_with("/").fill_null(False)).then(_CODE["no_request"])
+    if options.asset_extensions:
+        extensions = "|".join(map(pl.escape_regex, options.asset_extensions))
+        asset = rf"{_FETCHED_BY_SOFTWARE}|(?i)^[^?#]*\.(?:{extensions})(?:[?#; ]|$)"
+        reason = reason.when(url.str.contains(asset)).then(_CODE["asset"])
+    if options.drop_cgi:
+        reason = reason.when(url.str.contains(_CGI)).then(_CODE["cgi"])
+    if options.drop_queries:
+        reason = reason.when(url.str.contains(r"\?.")).then(_CODE["query"])
+    is_robots_txt = (url == "/robots.txt") | url.str.starts_with("/robots.txt?")
+    return {
+        "reason": reason.otherwise(KEPT).cast(pl.UInt8),
+        "is_robots_txt": is_robots_txt.fill_null(False),
+    }
 
 
 def visitors_of(requests: Requests) -> Coded:
@@ -117,5 +138,5 @@ def visitors_of(requests: Requests) -> Coded:
 def users_of(requests: Requests, visitors: Coded, options: LogOptions) -> Coded:
     """Return each request's user. One who lacks the chosen field is known as a visitor."""
     if options.user_field:
-        return requests.user.combine(visitors, lambda user, visitor: user or visitor)
+        return requests.user.otherwise(visitors)
     return requests.client if options.user == "address" else visitors

@@ -57,7 +57,23 @@ class Coded(NamedTuple):
         )
         return Coded(codes, list(map(function, *pairs)))
 
+    def otherwise(self, other: Coded) -> Coded:
+        """Fill in the missing values from ``other``."""
+        return self.combine(other, lambda value, fallback: value or fallback)
+
+    def value_series(self) -> pl.Series:
+        """Return ``values``, with nulls for the missing ones."""
+        values = pl.Series(self.values, dtype=pl.String)
+        return (
+            values.scatter(np.flatnonzero((values == "").to_numpy()), None)
+            if "" in self.values
+            else values
+        )
+
     def to_series(self, dtype: Any) -> pl.Series:
-        """Return the value of every row, or null. Equal strings share their memory."""
-        values = pl.Series([value or None for value in self.values], dtype=pl.String)
-        return values.cast(dtype)[self.codes.view(np.uint32)]
+        """Return the value of every row, or null."""
+        return self.spread(self.value_series().cast(dtype))
+
+    def spread(self, per_value: pl.Series) -> pl.Series:
+        """Give each row the entry of its value. Equal strings share their memory."""
+        return per_value[self.codes.view(np.uint32)]

@@ -1,6 +1,5 @@
 """Turn the fields of lines, as they were written, into requests."""
 
-import re
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from sessionmix.io.logs.columns import Coded
 from sessionmix.io.logs.escapes import unescape
 from sessionmix.io.logs.layout import Layout
 from sessionmix.io.logs.options import LogOptions
+from sessionmix.io.logs.request_lines import split_origins, split_requests, with_query
 from sessionmix.io.logs.scanner import Fields
 from sessionmix.io.logs.times import NO_TIME, common_log_times, parse_times
 from sessionmix.sessions.hashing import Spans, factorize_spans
@@ -19,8 +19,7 @@ from sessionmix.sessions.hashing import Spans, factorize_spans
 MISSING = -1
 _NOT_A_NUMBER = -2
 _ZERO = ord("0")
-_NOT_TEXT = ("time", "date", "status", "bytes", "surplus")
-_ORIGIN = re.compile(r"[a-zA-Z]+://([^/?]*)/?")
+_NOT_TEXT = ("time", "date", "status", "bytes", "surplus", "request")
 
 
 class Requests(NamedTuple):
@@ -59,7 +58,9 @@ def _concatenate(first: Any, second: Any) -> Any:
 
 def decode(fields: Fields, layout: Layout, options: LogOptions) -> Requests:
     """Return the requests of the lines whose values make sense."""
-    spans, n_rows = fields.spans, len(fields.lines)
+    spans, n_rows = dict(fields.spans), len(fields.lines)
+    if "request" in spans:
+        spans["method"], spans["url"] = split_requests(spans["request"])
     absent = Coded.absent(n_rows)
     texts = {role: _texts(spans, role, layout) for role in spans if role not in _NOT_TEXT}
     time = _times(spans, layout, options.time_zone)
@@ -67,18 +68,21 @@ def decode(fields: Fields, layout: Layout, options: LogOptions) -> Requests:
     is_valid = (time != NO_TIME) & (status >= MISSING) & (status < 1000) & (size >= MISSING)
     if "surplus" in spans:
         is_valid &= spans["surplus"].starts == spans["surplus"].ends
+    if layout.is_json:  # servers log other events among the requests
+        is_valid &= (status != MISSING) | texts["url"].numbers(bool)
 
     if "prefix" in texts:
         parts = texts["prefix"].split(addresses.split_prefix, 3)
         texts = dict(zip(("host", "client", "user"), parts, strict=True)) | texts
         is_valid &= texts["client"].numbers(bool)
-    if "request" in texts:
-        texts["method"], texts["url"] = texts["request"].split(_split_request, 2)
-        texts["method"] = texts["method"].distinct()
-    elif "query" in texts:
-        texts["url"] = texts["url"].combine(texts["query"], _with_query)
-    texts["url"], texts["host"] = _split_origins(texts["url"], texts.get("host", absent))
-    texts["client"] = (_chains(texts) or absent).map(partial(addresses.choose_hop, options.hop))
+    if "query" in texts:
+        texts["url"] = texts["url"].combine(texts["query"], with_query)
+    texts["url"], host = split_origins(texts["url"], texts.get("host", absent).distinct())
+    texts["host"] = host.map(addresses.host_name).distinct()
+    chains = _chains(texts) or absent
+    if "chosen_client" in texts:
+        chains = texts["chosen_client"].otherwise(chains)
+    texts["client"] = chains.map(partial(addresses.choose_hop, options.hop))
 
     columns = {name: texts.get(name, absent) for name in Requests._fields[4:]}
     requests = Requests(fields.lines, time, status, size, **columns)
@@ -116,40 +120,15 @@ def _read_integers(
     text: np.ndarray, starts: np.ndarray, ends: np.ndarray, numbers: np.ndarray
 ) -> None:
     for row in range(len(starts)):
-        number = 0
+        number = np.int64(0)
         for place in range(starts[row], ends[row]):
             digit = np.int64(text[np.uint64(place)]) - _ZERO
             if not (0 <= digit <= 9 and number < 10**17):
-                number = _NOT_A_NUMBER
+                number = np.int64(_NOT_A_NUMBER)
                 break
             number = 10 * number + digit
         if starts[row] < ends[row]:
             numbers[row] = number
-
-
-def _split_request(text: str) -> tuple[str, str]:
-    """Return the method and URL of ``GET /a b HTTP/1.1``, or nothing if it is no such line."""
-    method, _, rest = text.partition(" ")
-    url, protocol, version = rest.rpartition(" HTTP/")
-    url = (url if protocol else version).strip()
-    return (method, url) if url and method[:1].isalpha() and method.isprintable() else ("", "")
-
-
-def _with_query(path: str, query: str) -> str:
-    return f"{path}?{query.removeprefix('?')}" if query else path
-
-
-def _split_origins(url: Coded, host: Coded) -> tuple[Coded, Coded]:
-    """Move the host of each absolute URL to the host column."""
-    if not all(text.startswith("/") for text in url.values):
-        url, origin = url.split(_split_origin, 2)
-        host = host.combine(origin.distinct(), lambda logged, asked: logged or asked)
-    return url, host.distinct().map(addresses.host_name).distinct()
-
-
-def _split_origin(url: str) -> tuple[str, str]:
-    origin = _ORIGIN.match(url)
-    return ("/" + url[origin.end() :], origin[1]) if origin else (url, "")
 
 
 def _chains(texts: dict[str, Coded]) -> Coded | None:
@@ -157,7 +136,7 @@ def _chains(texts: dict[str, Coded]) -> Coded | None:
     chain = texts.get("client")
     if peer := texts.get("client_and_port"):
         peer = peer.map(addresses.without_port).distinct()
-        chain = chain.combine(peer, lambda client, peer: client or peer) if chain else peer
+        chain = chain.otherwise(peer) if chain else peer
     forwarded = texts.get("forwarded")
     if forwarded is None and "maybe_forwarded" in texts:
         forwarded = texts["maybe_forwarded"].map(addresses.address_list)

@@ -9,16 +9,17 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-CHUNK_BYTES = 8 * 2**20
+CHUNK_BYTES = 16 * 2**20
 MAX_LINE_BYTES = 2**20
 MAX_EXPANSION = 200
 FREELY_EXPANDED_BYTES = 64 * 2**20
 
+_HEAD_BYTES = 2**15
 _GZIP = b"\x1f\x8b"
 _UNREADABLE = {
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 or UTF-32 text. Save it as UTF-8",
     (b"PK\x03\x04",): "is a zip archive. Unpack it",
-    (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed, but not by gzip. Unpack it",
+    (b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed, but not by gzip. Unpack it",
 }
 
 
@@ -72,13 +73,13 @@ def is_gzip(path: str) -> bool:
     return magic.startswith(_GZIP)
 
 
-def read_head(path: str, n_bytes: int = 2**16) -> bytes:
-    """Return about the first ``n_bytes`` of a file's text, as whole lines."""
-    return next(read_chunks(Span(path), n_bytes), b"")
+def read_head(path: str) -> bytes:
+    """Return the first lines of a file."""
+    return next(read_chunks(Span(path), _HEAD_BYTES), b"")
 
 
 def read_chunks(span: Span, n_bytes: int | None = None) -> Iterator[bytes]:
-    """Yield the text of ``span``, in chunks that end with a newline."""
+    """Yield the text of ``span``, in chunks of whole lines. The last may lack its newline."""
     is_packed = is_gzip(span.path)
     with open(span.path, "rb") as raw:
         file = gzip.GzipFile(fileobj=raw) if is_packed else raw
@@ -109,8 +110,7 @@ def _whole_lines(file: Any, span: Span, n_bytes: int) -> Iterator[bytes]:
         if not chunk:
             return
         _check_line_lengths(chunk, span.path)
-        text = chunk if start else chunk.removeprefix(codecs.BOM_UTF8)
-        yield text if text.endswith(b"\n") else text + b"\n"
+        yield chunk if start else chunk.removeprefix(codecs.BOM_UTF8)
         if not chunk.endswith(b"\n"):  # the server may have written the rest of the line by now
             return
         start += len(chunk)

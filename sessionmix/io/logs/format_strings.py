@@ -4,7 +4,16 @@ import re
 from itertools import zip_longest
 from typing import NamedTuple
 
-from sessionmix.io.logs.layout import BEFORE, LIST, UNTIL, Layout, Step, roles_of, variable_name
+from sessionmix.io.logs.layout import (
+    BEFORE,
+    LIST,
+    UNTIL,
+    WORD,
+    Layout,
+    Step,
+    roles_of,
+    variable_name,
+)
 
 _NGINX_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
 _APACHE_DIRECTIVE = re.compile(r"%[<>!,\d]*(?:\{([^}]*)\})?[<>]?(\^t[io]|[a-zA-Z%])")
@@ -54,7 +63,11 @@ def parse_format_string(text: str) -> Layout:
     steps = tuple(_step(field, following) for field, following in zip_longest(fields, fields[1:]))
     roles = roles_of(step.name for step in steps)
     formats = (field.time_format for field in fields if field.name == roles.get("time"))
-    return Layout("given", steps, roles, time_format=next(formats, None))
+    # Apache writes nothing for an empty query, so such a line ends a field early.
+    ends_early = len(steps) > 1 and steps[-1] == Step("args") and steps[-2].until in (" ", "\t")
+    if ends_early:
+        steps = (*steps[:-2], steps[-2]._replace(kind=WORD), steps[-1])
+    return Layout("given", steps, roles, int(ends_early), next(formats, None))
 
 
 def _nginx_fields(text: str) -> list[_Field]:

@@ -1,10 +1,12 @@
 """The formats that are known by name, and how to tell which one a file has."""
 
+import io
 import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from sessionmix.io.logs.format_strings import parse_format_string
@@ -104,7 +106,7 @@ _W3C_NAMES = {
 }
 # The look-behind keeps out a URL or user agent that quotes a header.
 _FIELDS_LINE = re.compile(rb"#(?<![^\n]#)(?i:Fields):([^\n]*)\n")
-_FIRST_ENTRY = re.compile(rb"^[^#\s].*", re.MULTILINE)
+_ENTRY = re.compile(rb"^[^#\s].*", re.MULTILINE)
 
 
 def resolve_format(format: Any) -> Layout | None:
@@ -130,7 +132,7 @@ def resolve_format(format: Any) -> Layout | None:
 
 def detect_format(head: bytes) -> Layout:
     """Return the layout of the first line that has a known one, or else Combined."""
-    for line in head.split(b"\n", 1000)[:1000]:
+    for line in io.BytesIO(head):
         if layout := _detect_json(line):
             return layout
         for name, sign in _SIGNS.items():
@@ -155,25 +157,25 @@ def _detect_json(line: bytes) -> Layout | None:
 
 def w3c_sections(text: bytes, layout: Layout) -> Iterator[tuple[Layout, bytes]]:
     """Cut ``text`` where its fields change. ``layout`` is in force where the text starts."""
-    start = 0
-    entry = _FIRST_ENTRY.search(text)
-    has_entries_from = entry.start() if entry else len(text)
+    start, names = 0, " ".join(step.name for step in layout.steps).strip()
     for header in _FIELDS_LINE.finditer(text):
-        if entry and entry.start() < header.end():
-            entry = _FIRST_ENTRY.search(text, header.end())
-        names = header[1].decode(errors="backslashreplace")
-        following = _w3c_layout(names, b"\t" in entry[0] if entry else None)
-        if following != layout and has_entries_from < header.start():
-            yield layout, text[start : header.end()]
-            start, has_entries_from = header.end(), entry.start() if entry else len(text)
-        layout = following
-    yield layout, text[start:]
+        following = " ".join(header[1].decode(errors="backslashreplace").split())
+        if following != names and _ENTRY.search(text, start, header.start()):
+            yield _w3c_section(names, text[start : header.start()])
+            start = header.start()
+        names = following
+    yield _w3c_section(names, text[start:])
+
+
+def _w3c_section(names: str, text: bytes) -> tuple[Layout, bytes]:
+    entries = islice(_ENTRY.finditer(text), 5)
+    has_tabs = any(entry[0].count(b"\t") == names.count(" ") for entry in entries)
+    return _w3c_layout(names, has_tabs) if names else W3C, text
 
 
 @lru_cache
-def _w3c_layout(names: str, has_tabs: bool | None) -> Layout:
+def _w3c_layout(names: str, has_tabs: bool) -> Layout:
     is_cloudfront = "x-edge-" in names
-    has_tabs = is_cloudfront if has_tabs is None else has_tabs
     fields = {}
     for name in names.split():
         header = re.fullmatch(r"cs\((.+)\)", name.lower())
@@ -181,7 +183,7 @@ def _w3c_layout(names: str, has_tabs: bool | None) -> Layout:
         fields[known or name.lower()] = name
     return Layout(
         "W3C",
-        (*_words(names, "\t" if has_tabs else " "), Step("")),
+        (*_words(names, "\t" if has_tabs or is_cloudfront else " "), Step("")),
         {role: fields[known] for role, known in roles_of(fields).items()} | {"surplus": ""},
         n_optional=1,
         escapes="cloudfront" if is_cloudfront else "iis",
@@ -191,6 +193,6 @@ def _w3c_layout(names: str, has_tabs: bool | None) -> Layout:
 IIS_DEFAULT = _w3c_layout(
     "date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip cs(User-Agent) "
     "cs(Referer) sc-status sc-substatus sc-win32-status time-taken",
-    None,
+    has_tabs=False,
 )
 """The fields that IIS logs unless told otherwise. It serves for lines that lost their header."""

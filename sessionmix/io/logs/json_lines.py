@@ -35,11 +35,11 @@ def scan_json(lines: Lines, wanted: np.ndarray, layout: Layout) -> Fields:
     if entries is None:
         entries, is_object = pl.DataFrame(schema=schema), [False] * len(texts)
     columns = entries.select(
-        pl.coalesce(map(_field, alternatives)).fill_null("").alias(role)
-        for role, alternatives in paths.items()
+        pl.coalesce(map(_field, alternatives)).alias(role) for role, alternatives in paths.items()
     )
-    spans = {column.name: _spans(_first_of_lists(column)) for column in columns}
-    return Fields(wanted[np.array(is_object, dtype=bool)], spans)
+    spans = {column.name: _spans(_first_of_lists(column.fill_null(""))) for column in columns}
+    absent = frozenset(layout.roles[column.name] for column in columns if not column.count())
+    return Fields(wanted[np.array(is_object, dtype=bool)], spans, absent if len(entries) else None)
 
 
 def _paths(name: str) -> list[tuple[str, ...]]:

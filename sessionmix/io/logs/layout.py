@@ -80,13 +80,13 @@ def with_chosen_fields(layout: Layout, client: str | None, user: str | None) -> 
     """Read the client and the user from the fields that the caller named, and check the rest."""
     roles = dict(layout.roles)
     if client is not None:
-        roles["forwarded"] = _find_field(layout, "client", client)
+        roles["chosen_client"] = _find_field(layout, "client", client)
     if user is not None and not (user == "remote_user" and "prefix" in roles):
         roles["user"] = _find_field(layout, "user", user)
     for need, ways in {
         "the time": {"time"},
         "the URL": {"request", "url"},
-        "the client": {"prefix", "client", "client_and_port", "forwarded", "user"},
+        "the client": {"prefix", "client", "client_and_port", "forwarded", "chosen_client", "user"},
     }.items():
         if ways.isdisjoint(roles):
             raise ValueError(

@@ -1,7 +1,7 @@
 """The checked arguments of ``read_log``."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,7 @@ class LogOptions:
     """Plain data, which can be sent to another process. Make one with :func:`check_options`."""
 
     layout: Layout | None
+    json_keys: tuple[str, ...]
     user: str
     client: str | None
     hop: int | None
@@ -76,6 +77,7 @@ def check_options(
         statuses = tuple(check_integer("statuses", status, 0, 999) for status in listed)
     return LogOptions(
         layout=resolve_format(format),
+        json_keys=tuple(format.values()) if isinstance(format, Mapping) else (),
         user=_text("user", user),
         client=None if client is None else _text("client", client),
         hop=None if hop is None else check_integer("hop", hop, -100, 100),

@@ -22,6 +22,8 @@ class Passage(NamedTuple):
     text: bytes
     is_first: bool
     """Whether it starts the file."""
+    is_cut_off: bool
+    """Whether its last line is unfinished, though it might pass for a whole one."""
 
 
 class Reading(NamedTuple):
@@ -32,18 +34,32 @@ class Reading(NamedTuple):
     """The number of each passage's first line, then the number of lines."""
     requests: Requests
     is_malformed: np.ndarray
+    absent_keys: frozenset[str] | None
+    """The keys that no JSON line has, or None if there are no JSON lines."""
 
 
 def passages_of(span: files.Span, layout: Layout, chunks: Iterable[bytes]) -> Iterator[Passage]:
     """Give each chunk its layout, which a W3C file may change as it goes. Yields at least one."""
     has_headers, is_empty = layout == W3C, True
-    for chunk in chunks:
+    for chunk in filter(None, chunks):
+        is_cut_off = False
+        if not chunk.endswith(b"\n"):
+            is_cut_off = not (has_headers or layout.is_json) and _lacks_last_fields(chunk)
+            chunk += b"\n"
         sections = w3c_sections(chunk, layout) if has_headers else [(layout, chunk)]
         for layout, text in sections:
-            yield Passage(span.path, layout, text, is_empty and span.start == 0)
+            yield Passage(span.path, layout, text, is_empty and span.start == 0, is_cut_off)
             is_empty = False
     if is_empty:
-        yield Passage(span.path, layout, b"", span.start == 0)
+        yield Passage(span.path, layout, b"", span.start == 0, False)
+
+
+def _lacks_last_fields(text: bytes) -> bool:
+    """Tell whether the last line has fewer quotes than those before it."""
+    *earlier, last = [
+        line.count(b'"') for line in text.rsplit(b"\n", 50)[-50:] if line.strip()
+    ] or [0]
+    return bool(text.rpartition(b"\n")[2].strip()) and last < min(filter(None, earlier), default=0)
 
 
 def groups_of(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
@@ -67,22 +83,26 @@ def read_group(group: Sequence[Passage], options: LogOptions) -> Reading:
     """Read the lines of a group."""
     lines = split_lines(passage.text for passage in group)
     is_malformed = ~(lines.is_blank | lines.is_comment)
+    counts = [passage.text.count(b"\n") for passage in group[:-1]]
+    edges = [*np.cumsum([0, *counts]).tolist(), len(is_malformed)]
+    is_whole = np.ones_like(is_malformed)
+    is_whole[[end - 1 for end, part in zip(edges[1:], group, strict=True) if part.is_cut_off]] = (
+        False
+    )
 
-    def read_unread_lines(layout: Layout) -> Requests:
-        fields = (scan_json if layout.is_json else scan)(
-            lines, np.flatnonzero(is_malformed), layout
-        )
+    def read_unread_lines(layout: Layout) -> tuple[Requests, frozenset[str] | None]:
+        unread = np.flatnonzero(is_malformed & is_whole)
+        fields = (scan_json if layout.is_json else scan)(lines, unread, layout)
         requests = decode(fields, layout, options)
         is_malformed[requests.line] = False
-        return requests
+        return requests, fields.absent_keys
 
     layout = IIS_DEFAULT if group[0].layout == W3C else group[0].layout
     if is_malformed.any():
-        requests = read_unread_lines(with_chosen_fields(layout, options.client, options.user_field))
+        layout = with_chosen_fields(layout, options.client, options.user_field)
     else:  # a layout that no line has need not be fit for use
-        requests = read_unread_lines(COMBINED)
+        layout = COMBINED
+    requests, absent_keys = read_unread_lines(layout)
     if layout.escapes == "iis" and is_malformed.any():
-        requests = requests.merged_with(read_unread_lines(IIS_DEFAULT))
-    counts = [passage.text.count(b"\n") for passage in group[:-1]]
-    edges = [*np.cumsum([0, *counts]).tolist(), len(is_malformed)]
-    return Reading(lines, edges, requests, is_malformed)
+        requests = requests.merged_with(read_unread_lines(IIS_DEFAULT)[0])
+    return Reading(lines, edges, requests, is_malformed, absent_keys)

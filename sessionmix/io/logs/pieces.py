@@ -30,6 +30,7 @@ class Summary(NamedTuple):
     views_by_client: dict[str, int]
     """Only the busiest, which is enough to find one that makes nearly all views."""
     views_by_site: dict[str, int]
+    absent_keys: frozenset[str] | None
 
 
 class Batch(NamedTuple):
@@ -53,7 +54,8 @@ def parse_piece(piece: Piece, cleaner: Cleaner) -> list[Batch]:
 def _parse_group(group: Sequence[Passage], cleaner: Cleaner) -> Batch:
     reading = read_group(group, cleaner.options)
     tallies, requests = tally_group(group, reading), reading.requests
-    reasons, pages, robots_txt = cleaner.classify(requests)
+    urls = requests.url.value_series()
+    reasons, robots_txt = cleaner.classify(requests, urls)
     visitors = visitors_of(requests)
     users = users_of(requests, visitors, cleaner.options)
     frame = pl.DataFrame(
@@ -61,7 +63,7 @@ def _parse_group(group: Sequence[Passage], cleaner: Cleaner) -> Batch:
             "client": requests.client.to_series(pl.String),
             "time": pl.Series(requests.time).cast(pl.Datetime("us", "UTC")),
             "method": requests.method.to_series(pl.Categorical),
-            "url": requests.url.to_series(pl.String),
+            "url": requests.url.spread(urls),
             "status": _nullable(requests.status.astype(np.int16)),
             "bytes": _nullable(requests.bytes),
             "referrer": requests.referrer.to_series(pl.String),
@@ -79,13 +81,14 @@ def _parse_group(group: Sequence[Passage], cleaner: Cleaner) -> Batch:
             if users is visitors
             else users.take(rows).to_series(pl.Categorical),
             "time": frame["time"][rows],
-            "page": pages.to_series(pl.Categorical),
+            "page": cleaner.pages(requests.url.take(rows)).to_series(pl.Categorical),
             "site": sites.to_series(pl.Categorical),
         }
     )
     clients = _counted(requests.client.take(rows).distinct(), _BUSIEST_KEPT)
     robots = visitors.take(robots_txt).values
-    return Batch(frame, views, Summary(tallies, robots, len(rows), clients, _counted(sites)))
+    summary = Summary(tallies, robots, len(rows), clients, _counted(sites), reading.absent_keys)
+    return Batch(frame, views, summary)
 
 
 def _nullable(numbers: np.ndarray) -> pl.Series:

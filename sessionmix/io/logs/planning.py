@@ -26,8 +26,12 @@ def plan_pieces(paths: Any, options: LogOptions, piece_bytes: int | None = None)
     """
     piece_bytes = piece_bytes or files.CHUNK_BYTES
     found = files.find_files(paths)
-    layouts = [options.layout or detect_format(files.read_head(path)) for path in found]
-    order = _oldest_first(found, layouts, options) if len(found) > 1 else [0]
+    layouts, heads = [], []
+    for path in found:
+        head = files.read_head(path)
+        layouts.append(options.layout or detect_format(head))
+        heads.append(head[: head.find(b"\n", _DATING_BYTES) + 1 or None])
+    order = _oldest_first(found, layouts, heads, options) if len(found) > 1 else [0]
 
     pieces: list[Piece] = []
     room = 0
@@ -50,12 +54,14 @@ def plan_pieces(paths: Any, options: LogOptions, piece_bytes: int | None = None)
     return pieces
 
 
-def _oldest_first(paths: list[str], layouts: list[Layout], options: LogOptions) -> list[int]:
+def _oldest_first(
+    paths: list[str], layouts: list[Layout], heads: list[bytes], options: LogOptions
+) -> list[int]:
     """Order files by their first request, so that requests of one second stay in order."""
     passages = (
         passage
-        for path, layout in zip(paths, layouts, strict=True)
-        for passage in passages_of(files.Span(path), layout, [files.read_head(path, _DATING_BYTES)])
+        for path, layout, head in zip(paths, layouts, heads, strict=True)
+        for passage in passages_of(files.Span(path), layout, [head])
     )
     first_times: dict[str, int] = {}
     for group in groups_of(passages):

@@ -3,10 +3,12 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from sessionmix._compute.threads import thread_map
 from sessionmix._support.checks import check_threads
 from sessionmix.io.logs.census import finish_piece, take_census
-from sessionmix.io.logs.cleaning import REASONS, Cleaner
+from sessionmix.io.logs.cleaning import KEPT, REASONS, Cleaner
 from sessionmix.io.logs.options import PAGE_STATUSES, check_options
 from sessionmix.io.logs.pieces import parse_piece
 from sessionmix.io.logs.planning import plan_pieces
@@ -137,11 +139,11 @@ def read_log(
 
     tallies = [tally for batch in batches for tally in batch.summary.tallies]
     malformed = list_malformed(tallies)
-    n_dropped = dict(requests["dropped"].value_counts().iter_rows())
+    n_dropped = np.bincount(requests["dropped"].to_physical().fill_null(KEPT), minlength=KEPT)
     counts = {
         "lines": sum(tally.n_lines for tally in tallies),
         "page_view": len(page_views),
-        **{reason: n_dropped.get(reason, 0) for reason in REASONS},
+        **dict(zip(REASONS, n_dropped[:KEPT].tolist(), strict=True)),
         "malformed": len(malformed),
         "comment": sum(tally.n_comments for tally in tallies),
         "blank": sum(tally.n_blank for tally in tallies),

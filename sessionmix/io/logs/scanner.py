@@ -40,6 +40,7 @@ class Fields(NamedTuple):
 
     lines: np.ndarray
     spans: dict[str, Spans]
+    absent_keys: frozenset[str] | None = None
 
 
 def split_lines(texts: Iterable[bytes]) -> Lines:
@@ -112,15 +113,19 @@ def _find_lines(
 def _find(words: np.ndarray, position: int, stop: int, byte: int) -> int:
     """Return the first place of ``byte`` from ``position`` on, or ``stop``."""
     pattern = np.uint64(byte) * _ONES
+    last = len(words) - 1
+    zeros = np.uint64(0)
     while position < stop:
-        base = min(position, len(words) - 1)
-        word = (words[np.uint64(base)] >> np.uint64(8 * (position - base))) ^ pattern
+        if position <= last:
+            word = words[np.uint64(position)] ^ pattern
+        else:
+            word = (words[last] >> np.uint64(8 * (position - last))) ^ pattern
         zeros = (word - _ONES) & ~word & _HIGH_BITS
         if zeros:
-            lowest = (zeros & (~zeros + _ONE)) >> np.uint64(7)
-            return min(position + int(np.int64((lowest * _BYTE_NUMBERS) >> np.uint64(56))), stop)
+            break
         position += 8
-    return stop
+    lowest = (zeros & (~zeros + _ONE)) >> np.uint64(7)
+    return min(position + int(np.int64((lowest * _BYTE_NUMBERS) >> np.uint64(56))), stop)
 
 
 @kernel
