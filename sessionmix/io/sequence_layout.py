@@ -11,7 +11,7 @@ COMMENT = re.compile(rf"\n(?=[#%]){_COMMENT}(?=\n)")
 
 _SAMPLE_CHARACTERS = 2**15
 _SEPARATORS = ("\t", "→", "->", ">", "|", ";", ",", " ")
-_PREAMBLE = re.compile(rf"(?:(?:[ \t,;]*|{_COMMENT}|@(?:ITEM=|CONVERTED_FROM).*)\n)*+")
+_PREAMBLE = re.compile(rf"(?:(?:[ \t,;]*|{_COMMENT}|sep=.|@(?:ITEM=|CONVERTED_FROM).*)\n)*+")
 _MSNBC_NAMES = re.compile(r"\s*% Different categories found in input file:\s*\n(.+)\n")
 _SPMF_NAME = re.compile(r"^@ITEM=(\d+)=(.*\S)", re.MULTILINE)
 _SPMF_END = re.compile(

@@ -122,7 +122,14 @@ def _get_column(table: nw.DataFrame[Any], role: str, name: Any, names: list[str]
     by_spelling = {str(column).strip().lower(): column for column in names}
     near = get_close_matches(wanted, by_spelling, n=1)
     near += [spelling for spelling in by_spelling if wanted in spelling]
-    if len(names) == 1 or sum(spelling.startswith("unnamed: ") for spelling in by_spelling) > 1:
+    if (
+        len(names) == 1
+        or sum(
+            spelling.startswith(("unnamed: ", "_duplicated_")) or not spelling
+            for spelling in by_spelling
+        )
+        > 1
+    ):
         hint = " Was it loaded with the wrong separator, or with a title above its header?"
     else:
         hint = f" Did you mean {by_spelling[near[0]]!r}?" if near else ""
@@ -141,7 +148,7 @@ def _read_labels(column: nw.Series[Any], role: str) -> Labelled:
     kinds = set(map(type, labels))
     if kinds == {int} and role != "page":
         rank, distinct = sort_labels(_as_integers(labels))
-    elif kinds == {str} and "" not in labels:
+    elif kinds == {str} and all(labels) and list(map(str.strip, labels)) == labels:
         rank, distinct = sort_labels(np.fromiter(labels, object, len(labels)))
     else:
         rank, distinct = _rank_mixed(labels, role, column.name)
@@ -149,12 +156,14 @@ def _read_labels(column: nw.Series[Any], role: str) -> Labelled:
 
 
 def _rank_mixed(labels: list[Any], role: str, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Like ``sort_labels``, with -1 for nulls and for "", as which some CSV readers load them."""
-    is_known = np.array([not is_null(label) and label != "" for label in labels], dtype=bool)
+    """Like ``sort_labels``, with -1 for blanks, and one rank for the spellings of one label."""
+    is_known = np.array([not _is_blank(label) for label in labels], dtype=bool)
     known = [label for label, keep in zip(labels, is_known, strict=True) if keep]
     kinds = set(map(type, known))
     if str in kinds or (role != "page" and not kinds <= {int, float}):
         known = list(map(as_text, known))  # pandas may load one id as both 7 and "7"
+        spellings = set(known)
+        known = [text.strip() if text.strip() in spellings else text for text in known]
     merged, known = factorize(known, len(known))
     if role == "page" or (known and isinstance(known[0], str)):
         try:
@@ -169,6 +178,11 @@ def _rank_mixed(labels: list[Any], role: str, name: str) -> tuple[np.ndarray, np
     rank = np.full(len(labels), -1, dtype=np.int32)
     rank[is_known] = known_rank[merged]
     return rank, distinct
+
+
+def _is_blank(value: Any) -> bool:
+    """Some CSV readers load a missing value as an empty string."""
+    return not value.strip() if isinstance(value, str) else is_null(value)
 
 
 def _as_integers(labels: list[int]) -> np.ndarray:
@@ -189,7 +203,7 @@ def _refuse_nulls(
         is_empty[:] = False
     for column in table.filter(is_empty.tolist()).iter_columns() if is_empty.any() else ():
         values = column.to_list()
-        if column.name not in names and not all(is_null(v) or v == "" for v in values):
+        if column.name not in names and not all(map(_is_blank, values)):
             is_empty[:] = False
     for role, is_missing in nulls.items():
         if (rows := np.flatnonzero(is_missing & ~is_empty)).size:

@@ -68,7 +68,11 @@ def read_times(column: nw.Series[Any], clock: str | None, *, may_be_order: bool 
     """Read times by ``clock``: an epoch unit, a date format, or None to tell it from the column."""
     readings = _Readings(column)
     if clock is None:
-        clock = choose_clock([readings.try_clocks()], column.name, may_be_order=may_be_order)
+        clock = choose_clock(
+            [readings.without_repeats(readings.try_clocks())],
+            column.name,
+            may_be_order=may_be_order,
+        )
     times = readings.read(clock)
     if isinstance(times, str):
         raise ValueError(f"The column {column.name!r} does not fit {clock!r}: {times}.")
@@ -145,6 +149,14 @@ class _Readings:
         )
         return trial if is_dated else trial | {ORDER_ONLY: None}
 
+    def without_repeats(self, trial: dict[str, str | None]) -> dict[str, str | None]:
+        """Keep one of the formats if all agree, as day and month do in 03/03/2025."""
+        formats = [clock for clock, misfit in trial.items() if "%" in clock and not misfit]
+        ticks = [self.read(clock)[0] for clock in formats]
+        if len(ticks) > 1 and all(np.array_equal(ticks[0], other) for other in ticks[1:]):
+            return {formats[0]: None}
+        return trial
+
     def _try_formats(self, formats: list[str]) -> dict[str, str | None]:
         readings = {clock: self.read(clock) for clock in formats}
         return {
@@ -159,6 +171,8 @@ class _Readings:
         low, high = known.min().item(), known.max().item()
         earliest, latest = _LIKELY_EPOCH_SECONDS
         misfit = f"in no epoch unit do its numbers, {low} to {high}, all fall in 1990 to 2100"
+        if 32_874 <= low <= high < 73_051:  # the same years
+            misfit += " (if they are a spreadsheet's days, seconds are (days - 25569) * 86400)"
         trial: dict[str, str | None] = {ORDER_ONLY: None}
         for unit, scale in TICKS_PER_SECOND.items():
             trial[unit] = None if earliest * scale <= low and high < latest * scale else misfit

@@ -30,7 +30,7 @@ def read(tmp_path_factory):
         "\ufeffhome  shop\tcart \r\n\r\n blog\r\nhome blog\r\n",
         "home shop cart\rblog\rhome blog\r",
         "home,shop,cart\nblog,,\n,,\nhome,blog,\n",
-        "home; shop; cart\nblog\nhome; blog\n",
+        "sep=;\nhome; shop; cart\nblog\nhome; blog\n",
         "home\tshop\tcart\nblog\t\t\nhome\tblog\t\n",
         "home > shop > cart\nblog\nhome > blog\n",
         "home->shop->cart\nblog\nhome->blog\n",

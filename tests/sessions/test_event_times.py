@@ -111,6 +111,10 @@ def test_one_row_settles_day_and_month_for_all():
     assert starts(["01/02/2025 10:00"], time_format="%d/%m/%Y %H:%M") == [datetime(2025, 2, 1, 10)]
 
 
+def test_no_choice_is_needed_where_day_and_month_are_equal():
+    assert starts(["03/03/2025 10:00"]) == [datetime(2025, 3, 3, 10)]
+
+
 def test_precision_may_vary_within_a_column():
     texts = ["2025-03-14", "2025-03-14 15:09", "2025-03-14T15:09:00.25"]
     assert starts(texts) == [datetime(2025, 3, 14), MOMENT, MOMENT + timedelta(seconds=0.25)]
@@ -135,6 +139,7 @@ def test_fractions_of_epoch_seconds_do_not_blur_the_timeout():
         (["2025-03-14 10:00", "NULL"], "null or empty in 1 of 2"),
         ([str(SECONDS), "soon"], "Cannot read"),
         ([0, 60], "time_unit="),
+        ([45_730.63], "spreadsheet's days"),
         ([SECONDS, SECONDS * 1000], "time_unit="),
         ([SECONDS + 0.0, np.inf], "time_unit="),
         ([2025031415], "time_unit='s' or time_format='%Y%m%d%H'"),

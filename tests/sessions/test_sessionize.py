@@ -178,7 +178,7 @@ def test_nulls(make_table, role, n_rows):
 
 
 def test_wholly_empty_rows_are_no_events(make_table):
-    columns = {"user": ["u", ""], "time": [T0, None], "page": ["a", None], "note": ["x", None]}
+    columns = {"user": ["u", " "], "time": [T0, None], "page": ["a", None], "note": ["x", None]}
     assert sm.sessionize(make_table(columns)).to_events([7]).tolist() == [7, -1]
     with pytest.raises(ValueError, match="first in row 1"):
         sm.sessionize(make_table(columns | {"note": ["x", "y"]}))
@@ -188,6 +188,7 @@ def test_wholly_empty_rows_are_no_events(make_table):
     "users",
     [
         [7, "7", 8],
+        ["u", " u ", "v"],
         [UUID(int=1), UUID(int=1), UUID(int=2)],
         [0.25, 0.25, 0.5],
         [2**64 - 2, 2**64 - 2, 2**64 - 1],
