@@ -3,12 +3,28 @@
 import os
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
+from sessionmix.datasets import make_markov_sessions
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.encoding import offsets_of
 
 N_PAGES = 17
 REPETITIONS = int(os.environ.get("SESSIONMIX_REPETITIONS", "20"))
+
+
+class RandomLabels(BaseEstimator):
+    """A clusterer that ignores the sessions."""
+
+    def __init__(self, random_state=None):
+        self.random_state = random_state
+
+    def fit(self, X, y=None):
+        self.rng_ = np.random.default_rng(self.random_state)
+        return self
+
+    def predict(self, X):
+        return self.rng_.integers(3, size=len(X))
 
 
 def _sessions(codes: np.ndarray, lengths: np.ndarray, n_pages: int = N_PAGES) -> Sessions:
@@ -66,6 +82,11 @@ def one_population(
     return _walk(chain, np.zeros(n_sessions, dtype=int), lengths, rng, back)
 
 
+def planted_mixture(n_sessions: int, seed: int) -> Sessions:
+    """Three moderately different chains."""
+    return make_markov_sessions(n_sessions, concentration=10, random_state=seed)[0]
+
+
 def order_only(n_sessions: int, seed: int) -> Sessions:
     """Three groups view all pages equally often, but each favours its own tour of them."""
     rng = np.random.default_rng(seed)
@@ -99,11 +120,11 @@ def uniform_cube(seed: int, n_rows: int = 500, n_features: int = 3) -> np.ndarra
 def uneven_tree(seed: int) -> tuple[Sessions, np.ndarray]:
     """One large, diffuse group beside a small branch that holds four tight ones."""
     rng = np.random.default_rng(seed)
-    views = np.zeros((5, 56))
-    views[0, :40] = 1 / 40
+    views = np.zeros((5, 26))
+    views[0, :10] = 1 / 10
     for group in range(1, 5):
-        views[group, 40:44] = 0.4 / 4
-        views[group, 41 + 3 * group : 44 + 3 * group] = 0.6 / 3
-    groups = rng.choice(5, 600, p=[0.6, 0.1, 0.1, 0.1, 0.1])
-    chains = np.repeat(views[:, None], 57, axis=1)
-    return _walk(chains, groups, rng.integers(10, 20, len(groups)), rng), groups
+        views[group, 10:14] = 0.4 / 4
+        views[group, 11 + 3 * group : 14 + 3 * group] = 0.6 / 3
+    groups = rng.choice(5, 800, p=[0.8, 0.05, 0.05, 0.05, 0.05])
+    lengths = np.where(groups == 0, 5, 20)
+    return _walk(np.repeat(views[:, None], 27, axis=1), groups, lengths, rng), groups

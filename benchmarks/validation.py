@@ -10,34 +10,15 @@ import numpy as np
 import pandas as pd
 import prince
 from scipy import sparse
-from sklearn.base import BaseEstimator
 
 import sessionmix as sm
 from benchmarks import simulations
 from benchmarks.measure import best_seconds, peak_megabytes, print_header, print_row, run_sections
 from benchmarks.real_data import load_sessions
-from benchmarks.simulations import REPETITIONS
-from sessionmix.datasets import make_markov_sessions
+from benchmarks.simulations import REPETITIONS, RandomLabels
 
 VERDICTS = ("mixture", "one_chain", "none")
-
-
-class RandomLabels(BaseEstimator):
-    """A clusterer that ignores the sessions."""
-
-    def __init__(self, random_state=None):
-        self.random_state = random_state
-
-    def fit(self, X, y=None):
-        self.rng_ = np.random.default_rng(self.random_state)
-        return self
-
-    def predict(self, X):
-        return self.rng_.integers(3, size=len(X))
-
-
-def _planted(seed):
-    return make_markov_sessions(6000, concentration=10, random_state=seed)[0]
+planted = partial(simulations.planted_mixture, 6000)
 
 
 def _count_verdicts(title, cases):
@@ -73,7 +54,7 @@ def level():
             ("One chain", one_chain, k_means),
             ("One chain, heavy-tailed lengths", partial(one_chain, heavy_tails=True), mixture),
             ("One chain, 30% back button", partial(one_chain, back=0.3), mixture),
-            ("Planted mixture", _planted, RandomLabels()),
+            ("Planted mixture", planted, RandomLabels()),
         ],
     )
 
@@ -84,7 +65,7 @@ def power():
     _count_verdicts(
         "Verdicts with structure",
         [
-            ("Planted mixture, concentration 10", _planted, mixture),
+            ("Planted mixture, concentration 10", planted, mixture),
             ("Groups that differ only in order", partial(simulations.order_only, 6000), mixture),
             ("Disjoint pages, 200 sessions", disjoint, mixture),
             ("Disjoint pages, 200 sessions", disjoint, sm.MultiModalBisectingKMeans(3)),

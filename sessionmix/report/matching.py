@@ -12,7 +12,7 @@ from sessionmix.report.counts import ClusterCounts, encode_labels
 from sessionmix.report.parts import Parts
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.conversion import as_sessions, match_states
-from sessionmix.validation.validator import _declared_clusters
+from sessionmix.validation.clusterers import declared_clusters
 
 _N_SAMPLED = 20_000
 _MAX_SAMPLED_LENGTH = 100
@@ -112,7 +112,7 @@ def _clustering(name: str, fit: Any, sessions: Sessions) -> _Clustering:
         return _Clustering(*encode_labels(fit, len(sessions), name))
     parts = Parts.of(fit)
     labelled = parts.label(sessions)
-    labels = _declared_clusters(parts.model, np.unique(labelled.labels))
+    labels = declared_clusters(parts.model, np.unique(labelled.labels))
     positions = np.searchsorted(labels, labelled.labels)
     model = parts.model if len(labelled.steps) == 1 else None
     return _Clustering(labels, positions, model, labelled.sessions)

@@ -18,6 +18,8 @@ from sessionmix.validation.splits import random_split
 
 _TRAINING_SHARE = 0.7
 _MAX_REMOTE_SESSIONS = 200_000
+_NEGLIGIBLE_BITS = 0.002
+"""Past the true K the fits are nearly one model, and the paired error shrinks with their gap."""
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -37,7 +39,8 @@ class HeldOutKSelector(KSelector):
         test. Without start times, a fixed shuffle that keeps each user on one side. An integer
         gives that many shuffled folds.
     rule : {"one_se", "min"}, default="one_se"
-        Take the smallest K within one standard error of the best, or the best itself.
+        Take the smallest K within one standard error of the best (or within 0.002 bits per view,
+        if that is more); or the best itself, as the paper does.
     max_samples : int, optional
         Compare the values of K on a random sample of at most this many sessions. By default all
         of them, or 200,000 of those on a Dask cluster. The final fit always uses all.
@@ -216,5 +219,5 @@ def _compare(bits: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _choose(results: dict[str, np.ndarray], rule: str) -> int:
-    slack = results["std_error"] if rule == "one_se" else 0.0
+    slack = np.maximum(results["std_error"], _NEGLIGIBLE_BITS) if rule == "one_se" else 0.0
     return int(results["k"][np.argmax(results["bits"] <= np.nanmin(results["bits"]) + slack)])

@@ -23,7 +23,7 @@ NEAR_BEST = 0.02
 """The largest K whose adjusted Rand index is this close to the best is the candidate."""
 MAX_INSTABILITY_RATIO = 0.4
 """The candidate's ``1 - index`` may be at most this share of the null references' mean."""
-N_REFERENCES = 5
+N_REFERENCES = 10
 N_REFERENCE_SUBSAMPLES = 8
 
 
@@ -117,10 +117,15 @@ class Resampler:
         return clusterings, errors
 
 
-def beats_references(stability: float, references: np.ndarray) -> bool:
-    """Whether an adjusted Rand index is clearly above those of the null references."""
-    is_far_above = 1 - stability <= MAX_INSTABILITY_RATIO * (1 - references.mean())
-    return bool(is_far_above and stability > references.max())
+def beats_references(
+    stability: float, references: np.ndarray, ratio: float = MAX_INSTABILITY_RATIO
+) -> bool:
+    """Whether an adjusted Rand index is clearly above those of the null references.
+
+    One of them may match it, since a small reference is now and then perfectly stable by luck.
+    """
+    is_far_above = 1 - stability <= ratio * (1 - references.mean())
+    return bool(is_far_above and np.count_nonzero(references >= stability) <= 1)
 
 
 def _cluster_subsample(

@@ -27,7 +27,7 @@ def _inner_has(name: str) -> Callable[[Any], bool]:
 
 class KSelector(
     ProgressMixin, MetaEstimatorMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
-):
+):  # type: ignore[call-arg]
     """Base of the estimators that choose a number of clusters and then act as that clusterer."""
 
     estimator: Any
@@ -53,7 +53,8 @@ class KSelector(
 
     def _keep(self, estimator: Any, labels: np.ndarray | None) -> None:
         self.best_estimator_ = estimator
-        vars(self).pop("labels_", None)
+        self._pass_output_on()
+        self.__dict__.pop("labels_", None)
         if labels is not None:
             self.labels_ = labels
 
@@ -103,10 +104,15 @@ class KSelector(
 
     def set_output(self, *, transform: str | None = None) -> "KSelector":
         """Have ``transform`` give ``"default"`` arrays, or ``"pandas"`` or ``"polars"`` frames."""
-        for estimator in (self.estimator, getattr(self, "best_estimator_", None)):
-            if estimator is not None and hasattr(estimator, "set_output"):
-                estimator.set_output(transform=transform)
+        if transform is not None:
+            self._sklearn_output_config = {"transform": transform}  # the name that clone keeps
+            self._pass_output_on()
         return self
+
+    def _pass_output_on(self) -> None:
+        best = getattr(self, "best_estimator_", None)
+        if hasattr(self, "_sklearn_output_config") and hasattr(best, "set_output"):
+            self.best_estimator_.set_output(**self._sklearn_output_config)
 
     @property
     def n_features_in_(self) -> int:

@@ -132,7 +132,7 @@ class StabilityKSelector(KSelector):
         )
         final = seeded_clone(self.estimator, rng)
 
-        vars(self).pop("splits_", None)
+        self.__dict__.pop("splits_", None)
         with self._fit_task(None if self.strategy == "local" else 3) as task:
             survey = resampler.survey(sample, ks, task)
             report_failures(survey.errors, int(np.count_nonzero(ks > 1)))

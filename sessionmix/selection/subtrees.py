@@ -8,7 +8,12 @@ from sklearn.base import clone
 
 from sessionmix._support.progress import Task
 from sessionmix.selection.agreement import best_jaccard, mean_where_present
-from sessionmix.selection.resampling import Resampler, Survey, beats_references
+from sessionmix.selection.resampling import (
+    MAX_INSTABILITY_RATIO,
+    Resampler,
+    Survey,
+    beats_references,
+)
 from sessionmix.selection.rows import take_rows
 from sessionmix.validation.clusterers import (
     allowing_fewer_clusters,
@@ -19,6 +24,8 @@ from sessionmix.validation.clusterers import (
 _MIN_ROWS = 10
 """A smaller subtree has too few distinct subsamples to show that it is stable."""
 _MAX_LEAVES = 256
+_SUBTREE_INSTABILITY_RATIO = MAX_INSTABILITY_RATIO / 2
+"""Stricter than at the root, because every true cluster is one more chance of a false split."""
 
 
 class Finding(NamedTuple):
@@ -105,27 +112,31 @@ def cut_locally(
     stable bisection, but need one all the same.
     """
     fewest, most = root.ks[0], root.ks[-1]
-    waiting, leaves, findings, stability = [0], [], [], {0: 1.0}
-    while waiting and len(waiting) + len(leaves) < most:
-        node = max(waiting, key=lambda node: len(tree.rows_of(node)))
-        waiting.remove(node)
+    stability = {0: 1.0}  # of every node so far
+    surveys: dict[int, Survey] = {}
+    findings: list[Finding] = []
+    leaves, waiting, unstable = {0}, {0}, set[int]()
+    # Unstable subtrees are split last, and only to reach the fewest clusters allowed.
+    while len(leaves) < most and (queue := waiting or (len(leaves) < fewest and unstable)):
+        node = max(sorted(queue), key=lambda node: len(tree.rows_of(node)))
+        queue.remove(node)
         rows = tree.rows_of(node)
-        finding, survey = Finding(node, len(rows)), None
-        if len(rows) >= _MIN_ROWS:
-            members = take_rows(sample, rows)
-            ks = np.arange(2, min(most, len(rows) // 2) + 1)
-            survey = resampler.survey(members, ks, task) if node else root
-            finding = _examine(finding, survey, members, resampler, task)
-        is_needed = len(waiting) + len(leaves) + 1 < fewest
-        children = tree.children_of(node) if finding.is_stable or is_needed else []
-        findings.append(finding)
-        for child in children:
-            stability[child] = _best_match(np.isin(rows, tree.rows_of(child)), survey)
-        waiting += children
-        leaves += [] if children else [node]
+        if queue is waiting:
+            findings.append(Finding(node, len(rows)))
+            if len(rows) >= _MIN_ROWS:
+                members = take_rows(sample, rows)
+                ks = np.arange(2, min(most, len(rows) // 2) + 1)
+                surveys[node] = resampler.survey(members, ks, task) if node else root
+                findings[-1] = _examine(findings[-1], surveys[node], members, resampler, task)
+            if not findings[-1].is_stable:
+                unstable.add(node)
+                continue
+        for child in tree.children_of(node):
+            stability[child] = _best_match(np.isin(rows, tree.rows_of(child)), surveys.get(node))
+            leaves = leaves - {node} | {child}
+            waiting.add(child)
 
-    leaves = sorted(leaves + waiting)
-    estimator = tree.pruned(leaves)
+    estimator = tree.pruned(sorted(leaves))
     # Pruning renumbers the nodes, but keeps their order.
     kept = sorted(stability)
     cluster_stability = [stability[kept[leaf]] for leaf in final_step(estimator).tree_.leaves]
@@ -142,7 +153,8 @@ def _examine(
         return finding
     k, stability = int(survey.ks[candidate]), float(survey.adjusted_rand[candidate])
     references = resampler.null_stability(members, k, task)
-    is_stable = beats_references(stability, references)
+    ratio = _SUBTREE_INSTABILITY_RATIO if finding.node else MAX_INSTABILITY_RATIO
+    is_stable = beats_references(stability, references, ratio)
     return Finding(finding.node, finding.size, k, stability, references.mean(), is_stable)
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,16 @@ def input_of_final_step(estimator: Any, X: Any) -> Any:
     )
 
 
+def declared_clusters(estimator: Any, seen: np.ndarray) -> np.ndarray:
+    """Return every label that ``estimator`` may give, so that row k is always cluster k."""
+    clusterer = final_step(estimator)
+    sizes = (
+        getattr(clusterer, name, None) for name in ("n_clusters_", "n_clusters", "n_components")
+    )
+    size = next((int(size) for size in sizes if isinstance(size, Integral)), 0)
+    return np.arange(size) if seen.dtype.kind in "iu" and seen.max() < size else seen
+
+
 def is_frozen(estimator: Any) -> bool:
     """Whether ``fit`` leaves the clusterer as it is, so that it may have seen any session."""
     from sklearn.frozen import FrozenEstimator
@@ -52,7 +63,7 @@ def seeded_clone(estimator: Any, rng: np.random.Generator, *, reseed: bool = Fal
         for name, value in copy.get_params().items()
         if name.rpartition("__")[2] == "random_state" and (reseed or value is None)
     }
-    return copy.set_params(**seeds)
+    return copy.set_params(**seeds) if seeds else copy
 
 
 def is_remote(X: Any) -> bool:

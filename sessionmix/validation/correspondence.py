@@ -114,7 +114,7 @@ class CorrespondenceAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         self.row_names_ = names_or_positions(row_names, n_rows)
         self.column_names_ = names_or_positions(column_names, n_columns)
         self.n_features_in_ = n_columns
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if column_names is not None:
             self.feature_names_in_ = column_names
         return self

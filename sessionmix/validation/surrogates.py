@@ -6,6 +6,9 @@ from sessionmix._compute.jit import frozen, kernel
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.encoding import offsets_of
 
+_MULTIPLIER = 0x5851F42D4C957F2D
+"""Of a polynomial hash, whose products wrap around at 64 bits."""
+
 
 def shuffle_views(sessions: Sessions, rng: np.random.Generator) -> Sessions:
     """Deal the page views out again, keeping each session's length and each page's count.
@@ -25,11 +28,12 @@ def shuffle_views(sessions: Sessions, rng: np.random.Generator) -> Sessions:
 
 
 class Rethreader:
-    """Draws sessions that every second-order chain finds as likely.
+    """Draws sessions that one population, with or without a back button, is as likely to make.
 
     Sessions that made the same step at the same position swap their futures at random. That keeps
     the count of every (position, previous page, page, next page or end), and so the lengths too,
-    but cuts any longer memory, such as belonging to one component of a mixture.
+    but cuts any longer memory, such as belonging to one component of a mixture. A future that
+    goes back through the browser's history moves only to a session with the same pages there.
 
     Attributes
     ----------
@@ -64,22 +68,53 @@ class Rethreader:
 
 
 def _junctions(sessions: Sessions) -> tuple[np.ndarray, np.ndarray]:
-    """Group the views that share (position, previous page, page) with another.
+    """Group the views at which futures may swap: return them group by group, and the offsets.
 
-    Returns the views, group after group, and where each group starts. The first two positions are
-    left out: there the group fixes the whole past, so swapping futures only reorders sessions.
+    The first two positions are left out: there the group fixes the whole past, so that swapping
+    futures only reorders sessions.
     """
-    positions = np.arange(len(sessions.codes)) - np.repeat(sessions.offsets[:-1], sessions.lengths)
+    codes, n_views = sessions.codes, len(sessions.codes)
+    histories, scratch = np.empty(n_views, np.int64), np.empty((3, n_views + 1), np.int64)
+    _hash_histories(codes, sessions.offsets, scratch[0], scratch[1], scratch[2], histories)
+    positions = np.arange(n_views) - np.repeat(sessions.offsets[:-1], sessions.lengths)
     views = np.flatnonzero(positions >= 2)
-    steps = (
-        sessions.codes[views - 1].astype(np.int64) * len(sessions.states) + sessions.codes[views]
-    )
-    distinct_steps, steps = np.unique(steps, return_inverse=True)
-    keys = positions[views] * len(distinct_steps) + steps
-    order = np.argsort(keys, kind="stable")
+    keys = (histories[views] * _MULTIPLIER + codes[views - 1]) * _MULTIPLIER + positions[views]
     sizes = np.unique(keys, return_counts=True)[1]
-    shared = views[order[np.repeat(sizes > 1, sizes)]]
+    shared = views[np.argsort(keys, kind="stable")[np.repeat(sizes > 1, sizes)]]
     return frozen(shared, np.int32), frozen(offsets_of(sizes[sizes > 1]))
+
+
+@kernel
+def _hash_histories(
+    codes: np.ndarray,
+    offsets: np.ndarray,
+    stack: np.ndarray,
+    depths: np.ndarray,
+    beneath: np.ndarray,
+    hashes: np.ndarray,
+) -> None:
+    """Hash, for each view, the part of the history stack that the rest of its session depends on.
+
+    A view of the page beneath the top pops the stack, and any other view pushes. The part that
+    matters runs from the top down to one below the deepest entry that the session returns to.
+    """
+    for session in range(len(offsets) - 1):
+        first, last = offsets[session], offsets[session + 1] - 1
+        depth, stack[0] = 0, -1
+        for view in range(first, last + 1):
+            depth += -1 if depth > 1 and codes[view] == stack[depth - 1] else 1
+            stack[depth] = codes[view]
+            depths[view], beneath[view] = depth, stack[depth - 1]
+        height = 0  # backwards, ``stack`` holds the hashes of the part that matters
+        for view in range(last, first - 1, -1):
+            if view < last and depths[view + 1] < depths[view]:
+                height += 1
+                stack[height] = stack[height - 1] * _MULTIPLIER + codes[view] + 1
+            elif height:
+                height -= 1
+            else:
+                stack[0] = (beneath[view] + 2) * _MULTIPLIER + codes[view] + 1
+            hashes[view] = stack[height]
 
 
 @kernel

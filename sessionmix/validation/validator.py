@@ -1,6 +1,5 @@
 """The estimator that says whether clusters of sessions are real."""
 
-from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -24,7 +23,7 @@ from sessionmix.sessions.conversion import as_sessions, match_states
 from sessionmix.sessions.partitioned import PartitionedSessions, as_partitioned
 from sessionmix.validation.clusterers import (
     check_clusterer,
-    final_step,
+    declared_clusters,
     fit_labels,
     is_frozen,
     seeded_clone,
@@ -43,7 +42,7 @@ from sessionmix.validation.verdict import ONE_CLUSTER, Verdict, reach_verdict, u
 
 class ChiSquareClusterValidator(
     ProgressMixin, MetaEstimatorMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
-):
+):  # type: ignore[call-arg]
     """Test whether clusters of sessions are real, and tabulate them against pages.
 
     It reports the chi-square figures of Pallis, Angelis and Vakali. Those call nearly any fitted
@@ -116,6 +115,11 @@ class ChiSquareClusterValidator(
     ('mixture', (3, 19))
     """
 
+    states_: np.ndarray | None
+    cluster_sizes_: np.ndarray | None
+    entry_counts_: np.ndarray | None
+    exit_counts_: np.ndarray | None
+
     def __init__(
         self,
         estimator: Any = None,
@@ -187,9 +191,9 @@ class ChiSquareClusterValidator(
                 verdict = self._test(data, visits, rng)
 
         if estimator is not None:
-            visits = visits.with_rows(_declared_clusters(estimator, visits.clusters))
+            visits = visits.with_rows(declared_clusters(estimator, visits.clusters))
         self.estimator_ = estimator
-        vars(self).pop("labels_", None)
+        self.__dict__.pop("labels_", None)
         if data.is_local:
             self.labels_ = labels
         self.clusters_, self.cluster_sizes_ = visits.clusters, visits.counts[:, 0].copy()
@@ -348,16 +352,6 @@ def _tabulate(data: PartitionedSessions, estimator: Any, labels: np.ndarray | No
 
 def _count_predicted_visits(sessions: Any, estimator: Any) -> Visits:
     return count_visits(sessions, np.asarray(estimator.predict(sessions)))
-
-
-def _declared_clusters(estimator: Any, seen: np.ndarray) -> np.ndarray:
-    """Return every label that ``estimator`` may give, so that row k is always cluster k."""
-    clusterer = final_step(estimator)
-    sizes = (
-        getattr(clusterer, name, None) for name in ("n_clusters_", "n_clusters", "n_components")
-    )
-    size = next((int(size) for size in sizes if isinstance(size, Integral)), 0)
-    return np.arange(size) if seen.dtype.kind in "iu" and seen.max() < size else seen
 
 
 def _check_labels(y: Any, n_sessions: int) -> np.ndarray:

@@ -69,11 +69,13 @@ def reach_verdict(
         return ONE_CLUSTER._replace(explanation="Half of the sessions gave only one cluster.")
 
     seed = int(test.rng.integers(2**31 - 1))
-    mixture, chain = (
+    mixture, *baselines = (
         MarkovMixture.from_labels(train, groups, random_state=seed, n_threads=n_threads)
-        for groups in (labels, np.zeros_like(labels))
+        for groups in (labels, np.zeros_like(labels), test.rng.permutation(labels))
     )
-    advantage = mixture.score_samples(held_out).sum() - chain.score_samples(held_out).sum()
+    # Shuffled labels are one chain plus noise. Clusters earn no credit for what noise achieves.
+    baseline = max(model.score_samples(held_out).sum() for model in baselines)
+    advantage = mixture.score_samples(held_out).sum() - baseline
     gain = float(advantage / math.log(2) / len(held_out.codes))
     chain_pvalue = _chain_pvalue(mixture, held_out, test, n_threads)
     page_pvalue = _page_pvalue(clusterer, held_out, test)
