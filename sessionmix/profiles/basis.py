@@ -14,10 +14,28 @@ from scipy import sparse
 
 from sessionmix._compute.jit import frozen, kernel
 from sessionmix._support.checks import check_number
-from sessionmix.profiles.rows import Rows, as_rows, rows_of_matrix
+from sessionmix.profiles.rows import Rows, add_row, as_rows, dense_dot, rows_of_matrix, sparse_dot
 from sessionmix.profiles.site import Site
 
 _PAPER_WEIGHTS = {"content": 0.75, "inlink": 0.25}
+
+
+class Contrast(NamedTuple):
+    """What follows from the sums of two sides.
+
+    Attributes
+    ----------
+    direction : array of shape (n_modalities, n_pages)
+        The affinities of the first centroid, less those of the second.
+    worths : list of two floats
+        Each side's total similarity to its centroid.
+    squared_distance : float
+        Between the centroids.
+    """
+
+    direction: np.ndarray
+    worths: list[float]
+    squared_distance: float
 
 
 class Basis(NamedTuple):
@@ -54,12 +72,22 @@ class Basis(NamedTuple):
         return Basis(as_rows(*self.vectors), *arrays, bool(self.is_identity))
 
     def centroids(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Turn sums of shape (n, n_modalities, n_pages) into centroids of unit length in each
-        modality, of shape (n, n_features), and return their lengths before scaling too."""
-        centroids = np.zeros((len(sums), self.feature_offsets[-1]))
-        lengths = np.empty(sums.shape[:2])
-        _centroids(*self.vectors, self.feature_offsets, frozen(sums), centroids, lengths)
-        return centroids, lengths
+        """Return the centroids and the worths of groups, given their sums.
+
+        The sums have the shape (n, n_modalities, n_pages), and the centroids (n, n_features), with
+        unit length in each modality. A group's worth is its total similarity to its centroid.
+        """
+        centroids, worths = np.zeros((len(sums), self.feature_offsets[-1])), np.zeros(len(sums))
+        arrays = self.feature_offsets, self.weights, frozen(sums), centroids, worths
+        _centroids(*self.vectors, *arrays)
+        return centroids, worths
+
+    def contrast(self, sums: np.ndarray) -> Contrast:
+        """Compare the centroids of two groups, given their sums."""
+        centroids, worths = self.centroids(sums)
+        direction = np.empty(sums.shape[1:])
+        arrays = self.feature_offsets, self.weights, centroids, direction
+        return Contrast(direction, worths.tolist(), _direction(*self.vectors, *arrays))
 
     def affinities(self, sums: np.ndarray) -> np.ndarray:
         """Return what each page adds to the similarity to each centroid, as a table of shape
@@ -138,25 +166,48 @@ def _centroids(
     columns: np.ndarray,
     values: np.ndarray,
     feature_offsets: np.ndarray,
+    weights: np.ndarray,
     sums: np.ndarray,
     centroids: np.ndarray,
-    lengths: np.ndarray,
+    worths: np.ndarray,
 ) -> None:
-    """``centroids[k] = P.T @ sums[k]``, with each modality then divided by ``lengths[k, m]``."""
+    """``centroids[k] = P.T @ sums[k]``, with each modality then scaled to unit length."""
     n_groups, n_modalities, n_pages = sums.shape
     for group in range(n_groups):
+        centroid = centroids[group]
         for modality in range(n_modalities):
             for page in range(n_pages):
                 amount = sums[group, modality, page]
                 if amount != 0:
                     row = modality * n_pages + page
-                    for entry in range(offsets[row], offsets[row + 1]):
-                        centroids[group, columns[entry]] += amount * values[entry]
-            own = centroids[group, feature_offsets[modality] : feature_offsets[modality + 1]]
-            squared = 0.0
-            for feature in range(len(own)):
-                squared += own[feature] * own[feature]
-            lengths[group, modality] = math.sqrt(squared)
+                    add_row(columns, values, offsets[row], offsets[row + 1], amount, centroid)
+            own = centroid[feature_offsets[modality] : feature_offsets[modality + 1]]
+            squared = dense_dot(own, own)
+            worths[group] += weights[modality] * math.sqrt(squared)
             scale = 1 / math.sqrt(squared) if squared > 0 else 0.0
             for feature in range(len(own)):
                 own[feature] *= scale
+
+
+@kernel
+def _direction(
+    offsets: np.ndarray,
+    features: np.ndarray,
+    values: np.ndarray,
+    feature_offsets: np.ndarray,
+    weights: np.ndarray,
+    centroids: np.ndarray,
+    direction: np.ndarray,
+) -> float:
+    """``direction = w * P @ (centroids[0] - centroids[1])``. Return the squared distance."""
+    difference, squared_distance, n_pages = centroids[0], 0.0, direction.shape[1]
+    for feature in range(len(difference)):
+        difference[feature] -= centroids[1, feature]
+    for modality in range(len(weights)):
+        own = difference[feature_offsets[modality] : feature_offsets[modality + 1]]
+        squared_distance += weights[modality] * dense_dot(own, own)
+        for page in range(n_pages):
+            row = modality * n_pages + page
+            dot = sparse_dot(features, values, offsets[row], offsets[row + 1], difference)
+            direction[modality, page] = weights[modality] * dot
+    return squared_distance

@@ -4,6 +4,7 @@ Each public function here runs beside a partition, in this process or on a worke
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,12 @@ from sessionmix._compute.partitions import sum_in_order
 from sessionmix._compute.threads import thread_map
 from sessionmix._compute.vectors import LANES, load, multiply_add, splat, store
 from sessionmix.profiles.basis import Basis
-from sessionmix.profiles.lane_functions import subroutine
 from sessionmix.profiles.norms import inverse_norms
-from sessionmix.profiles.rows import Rows, as_rows
+from sessionmix.profiles.rows import Rows, add_row, column_at, dense_dot, sparse_dot, subroutine
 
 _PRODUCTS_PER_BLOCK = 2**17
 _PRODUCTS_PER_SUM = 8  # a block's own table of sums must stay cheap beside its rows
+_PRODUCTS_PER_ROW = 8  # what a row costs beyond its entries
 
 
 class Profiles(NamedTuple):
@@ -36,11 +37,13 @@ class Profiles(NamedTuple):
 
     def blocks(self, n_rows: int, n_sums: int = 0, width: int = 1) -> list[tuple[int, int]]:
         """Cut ``n_rows`` of these rows into runs for threads, by the data alone."""
-        products = n_rows * width * self.scales.shape[1] * (len(self.pages) / len(self.weights) + 4)
-        n_blocks = products // max(_PRODUCTS_PER_BLOCK, _PRODUCTS_PER_SUM * n_sums * width)
-        if n_blocks < 2:
+        n_all, n_modalities = self.scales.shape
+        per_row = len(self.amounts) / max(n_all, 1) + _PRODUCTS_PER_ROW
+        products = n_rows * per_row * n_modalities * width
+        n_pairs = products / (_PRODUCTS_PER_BLOCK + _PRODUCTS_PER_SUM * n_sums) // 2
+        if n_pairs < 1:
             return [(0, n_rows)]
-        step = math.ceil(n_rows / (n_blocks // 2 * 2))
+        step = math.ceil(n_rows / (2 * n_pairs))
         return [(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
@@ -58,12 +61,17 @@ class Groups(NamedTuple):
     sums: np.ndarray
     tallies: np.ndarray
 
+    @classmethod
+    def empty(cls, shape: tuple[int, ...]) -> "Groups":
+        return cls(np.zeros(shape), np.zeros((shape[0], 3)))
+
 
 class Division(NamedTuple):
-    """The rows of a node, the side (0 or 1) that each takes, and the two sides' statistics."""
+    """The rows of a node, each one's similarity to the first centroid less that to the second,
+    and the statistics of the two sides. A negative margin takes the second side."""
 
     rows: np.ndarray
-    sides: np.ndarray
+    margins: np.ndarray
     groups: Groups
 
 
@@ -79,9 +87,9 @@ def factor(
 def active_rows(profiles: Profiles) -> np.ndarray:
     """Return the rows that have both a weight and a profile. Only they shape the tree."""
     if profiles.scales.all() and profiles.weights.all():
-        return frozen(np.arange(len(profiles.weights), dtype=np.uint32))
+        return np.arange(len(profiles.weights), dtype=np.uint32)
     is_active = profiles.scales.any(axis=1) & (profiles.weights > 0)
-    return frozen(is_active.nonzero()[0], np.uint32)
+    return is_active.nonzero()[0].astype(np.uint32)
 
 
 def sum_groups(
@@ -95,29 +103,35 @@ def sum_groups(
     labels = np.zeros(len(rows), dtype=np.uint32) if labels is None else labels
 
     def add(block: tuple[int, int]) -> Groups:
-        groups = Groups(np.zeros(shape), np.zeros((shape[0], 3)))
+        groups = Groups.empty(shape)
         _add_rows(*profiles, rows, labels, *block, *groups)
         return groups
 
-    return sum_in_order(thread_map(add, profiles.blocks(len(rows), math.prod(shape)), n_threads))
+    return _sum_blocks(add, profiles.blocks(len(rows), math.prod(shape)), n_threads)
 
 
 def divide(
     profiles: Profiles, rows: np.ndarray, direction: np.ndarray, n_threads: int | None
 ) -> Division:
     """Send each of ``rows`` to the nearer of two centroids, whose affinities differ by
-    ``direction``, of shape (1, n_modalities, n_pages)."""
-    sides = np.empty(len(rows), dtype=np.uint32)
-    direction = frozen(direction)
+    ``direction``, of shape (n_modalities, n_pages)."""
+    margins = np.empty(len(rows))
 
     def run(block: tuple[int, int]) -> Groups:
-        groups = Groups(np.zeros((2, *direction.shape[1:])), np.zeros((2, 3)))
-        _choose_sides(*profiles, rows, *block, direction, 0, sides)
-        _add_rows(*profiles, rows, sides, *block, *groups)
+        groups = Groups.empty((2, *direction.shape))
+        _divide(*profiles, rows, *block, direction, margins, *groups)
         return groups
 
     blocks = profiles.blocks(len(rows), 2 * direction.size)
-    return Division(rows, sides, sum_in_order(thread_map(run, blocks, n_threads)))
+    return Division(rows, margins, _sum_blocks(run, blocks, n_threads))
+
+
+def _sum_blocks(
+    run: Callable[[tuple[int, int]], Groups], blocks: list[tuple[int, int]], n_threads: int | None
+) -> Groups:
+    if len(blocks) == 1:
+        return run(blocks[0])
+    return sum_in_order(thread_map(run, blocks, n_threads))
 
 
 def groups_of(division: Division) -> Groups:
@@ -125,7 +139,7 @@ def groups_of(division: Division) -> Groups:
 
 
 def rows_on_side(division: Division, side: int) -> np.ndarray:
-    return frozen(division.rows.compress(division.sides == side))
+    return division.rows.compress(division.margins < 0 if side else division.margins >= 0)
 
 
 def descend(
@@ -133,13 +147,13 @@ def descend(
 ) -> np.ndarray:
     """Return the leaf that each session reaches. The split that made the nodes ``2j + 1`` and
     ``2j + 2`` has ``directions[j]``."""
-    leaves = np.empty(len(profiles.weights), dtype=np.uint32)
+    leaves = np.empty(len(profiles.weights), dtype=np.intp)
     children, directions = frozen(children), frozen(directions)
 
     def run(block: tuple[int, int]) -> None:
         _descend(*profiles, *block, children, directions, leaves)
 
-    thread_map(run, profiles.blocks(len(leaves), width=2), n_threads)
+    thread_map(run, profiles.blocks(len(leaves), width=len(directions).bit_length()), n_threads)
     return leaves
 
 
@@ -150,48 +164,34 @@ def similarities(profiles: Profiles, rows: slice, affinities: np.ndarray) -> np.
     return result
 
 
-def draw(profiles: Profiles, rows: np.ndarray, share: float, seed: int) -> Profiles:
-    """Copy a ``share`` of ``rows``, one at random from each of as many equal runs."""
-    if share < 1 and len(rows):
-        count = math.ceil(share * len(rows))
-        bounds = np.arange(count + 1) * len(rows) // count
-        within = np.random.default_rng(seed).random(count) * np.diff(bounds)
-        rows = frozen(rows[bounds[:-1] + within.astype(np.intp)])
-    offsets, pages, amounts, scales, weights = _take(*profiles, rows)
-    return Profiles(*as_rows(offsets, pages, amounts), frozen(scales), frozen(weights))
-
-
-def join_profiles(pieces: list[Profiles]) -> Profiles:
-    """Put the rows of ``pieces`` one below another."""
-    if len(pieces) == 1:
-        return pieces[0]
-    lengths = np.concatenate([[0], *(np.diff(piece.offsets) for piece in pieces)])
-    _, pages, amounts, scales, weights = map(np.concatenate, zip(*pieces, strict=True))
-    return Profiles(*as_rows(lengths.cumsum(), pages, amounts), frozen(scales), frozen(weights))
-
-
 @subroutine
-def _margin(
-    offsets: np.ndarray,
-    pages: np.ndarray,
-    amounts: np.ndarray,
-    scales: np.ndarray,
-    row: int,
-    directions: np.ndarray,
-    split: int,
-) -> float:
+def _margin(profiles: Profiles, row: int, direction: np.ndarray) -> float:
     """The similarity of a row to the first centroid of a split, less that to the second."""
-    margin = 0.0
+    offsets, pages, amounts, scales, _ = profiles
+    start, stop, margin = offsets[row], offsets[row + 1], 0.0
     for modality in range(scales.shape[1]):
-        dot = 0.0
-        for entry in range(offsets[row], offsets[row + 1]):
-            dot += amounts[entry] * directions[split, modality, pages[entry]]
+        if len(pages):
+            dot = sparse_dot(pages, amounts, start, stop, direction[modality])
+        else:
+            dot = dense_dot(amounts[start:stop], direction[modality])
         margin += scales[row, modality] * dot
     return margin
 
 
+@subroutine
+def add_to_group(profiles: Profiles, row: int, sums: np.ndarray, tally: np.ndarray) -> None:
+    """Count a row in one group of :class:`Groups`."""
+    offsets, pages, amounts, scales, weights = profiles
+    start, stop = offsets[row], offsets[row + 1]
+    tally[0] += 1
+    tally[1] += weights[row]
+    tally[2] += stop - start
+    for modality in range(scales.shape[1]):
+        add_row(pages, amounts, start, stop, weights[row] * scales[row, modality], sums[modality])
+
+
 @kernel
-def _choose_sides(
+def _divide(
     offsets: np.ndarray,
     pages: np.ndarray,
     amounts: np.ndarray,
@@ -200,13 +200,16 @@ def _choose_sides(
     rows: np.ndarray,
     start: int,
     stop: int,
-    directions: np.ndarray,
-    split: int,
-    sides: np.ndarray,
+    direction: np.ndarray,
+    margins: np.ndarray,
+    sums: np.ndarray,
+    tallies: np.ndarray,
 ) -> None:
+    profiles = Profiles(offsets, pages, amounts, scales, weights)
     for index in range(start, stop):
-        margin = _margin(offsets, pages, amounts, scales, np.int64(rows[index]), directions, split)
-        sides[index] = margin < 0
+        margins[index] = _margin(profiles, rows[index], direction)
+        side = 1 if margins[index] < 0 else 0
+        add_to_group(profiles, rows[index], sums[side], tallies[side])
 
 
 @kernel
@@ -222,12 +225,12 @@ def _descend(
     directions: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
+    profiles = Profiles(offsets, pages, amounts, scales, weights)
     for row in range(start, stop):
         node = 0
         while children[node, 0] >= 0:
             first = children[node, 0]
-            margin = _margin(offsets, pages, amounts, scales, row, directions, first // 2)
-            node = first + (margin < 0)
+            node = first + (_margin(profiles, row, directions[first >> 1]) < 0)
         leaves[row] = node
 
 
@@ -245,15 +248,9 @@ def _add_rows(
     sums: np.ndarray,
     tallies: np.ndarray,
 ) -> None:
+    profiles = Profiles(offsets, pages, amounts, scales, weights)
     for index in range(start, stop):
-        row, group = rows[index], labels[index]
-        tallies[group, 0] += 1
-        tallies[group, 1] += weights[row]
-        tallies[group, 2] += offsets[row + 1] - offsets[row]
-        for modality in range(scales.shape[1]):
-            scale = weights[row] * scales[row, modality]
-            for entry in range(offsets[row], offsets[row + 1]):
-                sums[group, modality, pages[entry]] += scale * amounts[entry]
+        add_to_group(profiles, rows[index], sums[labels[index]], tallies[labels[index]])
 
 
 @kernel
@@ -274,34 +271,7 @@ def _similarities(
             for modality in range(scales.shape[1]):
                 dot = splat(0.0)
                 for entry in range(offsets[row], offsets[row + 1]):
-                    affinity = load(affinities, modality * n_pages + pages[entry], column)
-                    dot = multiply_add(splat(amounts[entry]), affinity, dot)
+                    slot = modality * n_pages + column_at(pages, offsets[row], entry)
+                    dot = multiply_add(splat(amounts[entry]), load(affinities, slot, column), dot)
                 similarity = multiply_add(splat(scales[row, modality]), dot, similarity)
             store(result, row - start, column, similarity)
-
-
-@kernel
-def _take(
-    offsets: np.ndarray,
-    pages: np.ndarray,
-    amounts: np.ndarray,
-    scales: np.ndarray,
-    weights: np.ndarray,
-    rows: np.ndarray,
-) -> tuple[np.ndarray, ...]:
-    n_entries = 0
-    for row in rows:
-        n_entries += offsets[row + 1] - offsets[row]
-    new_offsets = np.empty(len(rows) + 1, np.uint32)
-    new_pages, new_amounts = np.empty(n_entries, np.uint32), np.empty(n_entries)
-    new_scales, new_weights = np.empty((len(rows), scales.shape[1])), np.empty(len(rows))
-    new_offsets[0] = end = 0
-    for index in range(len(rows)):
-        row = rows[index]
-        for entry in range(offsets[row], offsets[row + 1]):
-            new_pages[end], new_amounts[end] = pages[entry], amounts[entry]
-            end += 1
-        new_offsets[index + 1], new_weights[index] = end, weights[row]
-        for modality in range(scales.shape[1]):
-            new_scales[index, modality] = scales[row, modality]
-    return new_offsets, new_pages, new_amounts, new_scales, new_weights

@@ -7,7 +7,7 @@ import numpy as np
 from sessionmix._compute.jit import kernel
 from sessionmix._compute.vectors import lane_max, load, multiply_add, splat, store
 from sessionmix.profiles.basis import Basis
-from sessionmix.profiles.lane_functions import subroutine
+from sessionmix.profiles.rows import subroutine
 
 
 class Gram(NamedTuple):

@@ -1,21 +1,18 @@
 """Grow the tree: propose a split of each leaf on a sample, then settle it on all its sessions."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sessionmix._compute.jit import frozen, kernel
 from sessionmix._compute.partitions import Partitions
 from sessionmix._compute.threads import thread_map
-from sessionmix._compute.vectors import as_lane_table
-from sessionmix.profiles import factored
+from sessionmix.profiles import factored, sampling
 from sessionmix.profiles.basis import Basis
 from sessionmix.profiles.factored import Groups, Profiles
 from sessionmix.profiles.search import search_split
 
-_SAMPLE_ENTRIES = 2**18
-_SAMPLE_ROWS = (1000, 4096)
 _MIN_THREADED_PRODUCTS = 20_000
 _MIN_SQUARED_DISTANCE = 1e-12  # closer centroids may differ by rounding alone
 
@@ -30,29 +27,10 @@ class Settings(NamedTuple):
     n_threads: int | None
 
 
-class Contrast(NamedTuple):
-    """What follows from the sums of two sides.
-
-    Attributes
-    ----------
-    direction : array of shape (1, n_modalities, n_pages)
-        The affinities of the first centroid, less those of the second.
-    worths : array of shape (2,)
-        Each side's total similarity to its centroid.
-    squared_distance : float
-        Between the centroids.
-    """
-
-    direction: np.ndarray
-    worths: np.ndarray
-    squared_distance: float
-
-
 class Proposal(NamedTuple):
     """A split of a sample, and how strongly the strategy favours it."""
 
-    sample: Profiles
-    sides: np.ndarray
+    groups: Groups
     priority: float
 
 
@@ -82,7 +60,7 @@ class Growth:
         self._shape = len(basis.weights), basis.n_pages
         rows = parts.map(factored.active_rows)
         whole = parts.sum(factored.sum_groups, rows, None, (1, *self._shape), settings.n_threads)
-        worth = float(basis.centroids(whole.sums)[1][0] @ basis.weights)
+        worth = float(basis.centroids(whole.sums)[1][0])
         self.nodes = [Node(rows, whole.sums[0], *whole.tallies[0].tolist(), worth)]
         self.directions: list[np.ndarray] = []
         self.n_passes = 0
@@ -99,7 +77,7 @@ class Growth:
             leaf = max(contenders, key=lambda leaf: self._proposals[leaf].priority)
             self._open.remove(leaf)
             node, proposal = self.nodes[leaf], self._proposals.pop(leaf)
-            is_split = self._settle_proposal(node, proposal) or self._settle_outlier(node)
+            is_split = self._settle(node, proposal.groups) or self._settle_outlier(node)
             node.rows = None
             if is_split:
                 return True
@@ -116,122 +94,82 @@ class Growth:
         )
 
     def _propose(self, leaves: list[int]) -> None:
-        settings, jobs = self._settings, []
+        settings, basis, jobs = self._settings, self._basis, []
         for leaf in leaves:
             node, seeds = self.nodes[leaf], self._rng.random((settings.n_init + 1, 2))
-            quota = _SAMPLE_ENTRIES * node.n_rows / node.n_entries
-            share = min(max(quota, _SAMPLE_ROWS[0]), _SAMPLE_ROWS[1]) / node.n_rows
-            pieces = self._parts.gather(factored.draw, node.rows, share, int(seeds[0, 0] * 2**53))
-            jobs.append((node, factored.join_profiles(pieces), seeds[1:]))
+            size = sampling.sample_size(node.n_rows, node.n_entries, self._shape[1])
+            step = node.weight / size if size < node.n_rows else 0.0
+            pieces = self._parts.gather(sampling.draw, node.rows, step, int(seeds[0, 0] * 2**53))
+            jobs.append((sampling.join_samples(pieces), seeds[1:]))
 
-        def run(job: tuple[Node, Profiles, np.ndarray]) -> Proposal:
-            node, sample, seeds = job
-            split = search_split(sample, self._basis, seeds, settings.max_iter, settings.tol)
-            priority = split.gain
-            if len(split.sides) < node.n_rows:
-                priority *= node.weight / sample.weights.sum()
-            if settings.strategy == "clearest_split":
-                priority *= split.separation**2
-            return Proposal(sample, split.sides, priority)
+        def run(job: tuple[Profiles, np.ndarray]) -> Proposal:
+            split = search_split(job[0], basis, job[1], settings.max_iter, settings.tol)
+            discount = split.separation**2 if settings.strategy == "clearest_split" else 1
+            return Proposal(split.groups, split.gain * discount)
 
-        per_entry = 4 + len(self._basis.vectors.values) / self._basis.n_pages
-        products = per_entry * min((node.n_entries for node, *_ in jobs), default=0)
+        n_entries = min([len(sample.pages) for sample, _ in jobs], default=0)
+        products = n_entries * (4 + len(basis.vectors.values) / self._shape[1])
         n_threads = settings.n_threads if products > _MIN_THREADED_PRODUCTS else 1
         self._proposals.update(zip(leaves, thread_map(run, jobs, n_threads), strict=True))
 
-    def _settle_proposal(self, node: Node, proposal: Proposal) -> bool:
-        sample, sides, _ = proposal
-        rows = frozen(np.arange(len(sides), dtype=np.uint32))
-        groups = factored.sum_groups(sample, rows, sides, (2, *self._shape), 1)
-        return self._settle(node, groups)
-
     def _settle_outlier(self, node: Node) -> bool:
         """Start from the session that is least like the rest, which a sample may have missed."""
-        affinities = as_lane_table(self._basis.affinities(node.sums[None]))
-        found = self._parts.gather(_least_similar, node.rows, affinities)
-        _, outlier = min(filter(None, found), key=lambda pair: pair[0])
-        row = frozen([0], np.uint32)
-        groups = factored.sum_groups(outlier, row, None, (2, *self._shape), 1)
-        groups.sums[1], groups.tallies[1] = node.sums, (node.n_rows, node.weight, node.n_entries)
-        return self._settle(node, groups, keep_order=True)
+        sums = np.array([np.zeros(self._shape), node.sums])
+        found = self._parts.gather(_least_similar, node.rows, -self._basis.contrast(sums).direction)
+        _, sums[0] = min(filter(None, found), key=lambda pair: pair[0])
+        return self._settle(node, Groups(sums, np.ones((2, 3))))
 
-    def _settle(self, node: Node, groups: Groups, keep_order: bool = False) -> bool:
+    def _settle(self, node: Node, groups: Groups) -> bool:
         """Run 2-means on all of the node from ``groups``, and add the children if there are two."""
         settings, settled = self._settings, None
-        if not groups.tallies[:, 0].all():
+        sums, (first, second) = groups.sums, groups.tallies.tolist()
+        if not first[0] or not second[0]:
             return False
-        if not keep_order and groups.tallies[0, 1] < groups.tallies[1, 1]:
-            groups = Groups(groups.sums[::-1], groups.tallies[::-1])  # ties go to the heavier side
-        contrast = _contrast(self._basis, groups.sums)
-        is_whole = groups.tallies[:, 0].sum() == node.n_rows
-        gain = contrast.worths.sum() - node.worth if is_whole else 0.0
+        if first[1] < second[1]:
+            sums = sums[::-1]  # ties go to the first side, so it should be the heavier
+        contrast = self._basis.contrast(sums)
+        gain = sum(contrast.worths) - node.worth if first[0] + second[0] == node.n_rows else 0.0
         for _ in range(settings.max_iter):
             if contrast.squared_distance < _MIN_SQUARED_DISTANCE:
                 break
             direction = contrast.direction
             division = self._parts.map(factored.divide, node.rows, direction, settings.n_threads)
-            before, groups = groups, division.sum(factored.groups_of)
+            groups = division.sum(factored.groups_of)
             self.n_passes += 1
-            if not groups.tallies[:, 0].all():
+            first, second = tallies = groups.tallies.tolist()
+            if not first[0] or not second[0]:
                 break
-            is_stable = (before.sums == groups.sums).all()
+            is_stable, sums = not np.count_nonzero(sums != groups.sums), groups.sums
             if not is_stable:
-                contrast = _contrast(self._basis, groups.sums)
-            settled = direction, division, groups, contrast.worths.tolist()
-            previous, gain = gain, sum(settled[3]) - node.worth
+                contrast = self._basis.contrast(sums)
+            settled = direction, division, zip(sums, tallies, contrast.worths, strict=True)
+            previous, gain = gain, sum(contrast.worths) - node.worth
             if is_stable or gain - previous <= settings.tol * gain:
                 break
-        if settled is None:
-            return False
-        direction, division, groups, worths = settled
-        self.directions.append(direction[0])
+        if settled is not None:
+            self._add_children(node, *settled)
+        return settled is not None
+
+    def _add_children(
+        self, node: Node, direction: np.ndarray, division: Partitions, sides: Iterable[Any]
+    ) -> None:
+        self.directions.append(direction)
         node.first_child = len(self.nodes)
-        for side, tallies in enumerate(groups.tallies.tolist()):
+        for side, (sums, (n_rows, weight, n_entries), worth) in enumerate(sides):
             rows = None
-            if tallies[0] > 1:
+            if n_rows > 1:
                 rows = division.map(factored.rows_on_side, side)
                 self._open.append(len(self.nodes))
-            self.nodes.append(Node(rows, groups.sums[side], *tallies, worths[side]))
-        return True
-
-
-def _contrast(basis: Basis, sums: np.ndarray) -> Contrast:
-    centroids, lengths = basis.centroids(sums)
-    direction = np.empty((1, *sums.shape[1:]))
-    arrays = basis.feature_offsets, basis.weights, centroids, direction
-    return Contrast(direction, lengths @ basis.weights, _direction(*basis.vectors, *arrays))
+            self.nodes.append(Node(rows, sums, n_rows, weight, n_entries, worth))
 
 
 def _least_similar(
     profiles: Profiles, rows: np.ndarray, affinities: np.ndarray
-) -> tuple[float, Profiles] | None:
+) -> tuple[float, np.ndarray] | None:
+    """Return the lowest similarity of any of ``rows`` to a centroid, and that row's sums."""
     if not len(rows):
         return None
-    members = factored.draw(profiles, rows, 1, 0)
-    similarity = factored.similarities(members, slice(0, len(rows)), affinities)[:, 0]
+    similarity = factored.divide(profiles, rows, affinities, 1).margins
     least = similarity.argmin()
-    return similarity[least], factored.draw(profiles, rows[least : least + 1], 1, 0)
-
-
-@kernel
-def _direction(
-    offsets: np.ndarray,
-    features: np.ndarray,
-    values: np.ndarray,
-    feature_offsets: np.ndarray,
-    weights: np.ndarray,
-    centroids: np.ndarray,
-    direction: np.ndarray,
-) -> float:
-    """``direction = w * P @ (centroids[0] - centroids[1])``. Return the squared distance."""
-    squared_distance, n_pages = 0.0, direction.shape[2]
-    for modality in range(len(weights)):
-        for feature in range(feature_offsets[modality], feature_offsets[modality + 1]):
-            centroids[0, feature] -= centroids[1, feature]
-            squared_distance += weights[modality] * centroids[0, feature] ** 2
-        for page in range(n_pages):
-            row, dot = modality * n_pages + page, 0.0
-            for entry in range(offsets[row], offsets[row + 1]):
-                dot += values[entry] * centroids[0, features[entry]]
-            direction[0, modality, page] = weights[modality] * dot
-    return squared_distance
+    groups = factored.sum_groups(profiles, rows[least : least + 1], None, (1, *affinities.shape), 1)
+    return similarity[least], groups.sums[0]

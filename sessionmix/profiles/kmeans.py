@@ -144,8 +144,8 @@ class MultiModalBisectingKMeans(
         n_splits = check_integer("n_clusters", self.n_clusters) - 1
         settings, rng = self._settings(), check_generator(self.random_state)
         check_flag("refine", self.refine)
-        space, X, weights = fit_space(self, X, sample_weight)
-        parts = factor_input(space, X, weights, settings.n_threads)
+        space, checked = fit_space(self, X, sample_weight)
+        parts = factor_input(space, checked, settings.n_threads)
         growth = Growth(parts.partitions, space.basis, settings, rng)
         self._is_exhausted = False
         with self._fit_task(n_splits) as task:
@@ -177,7 +177,7 @@ class MultiModalBisectingKMeans(
             basis = self._space.basis.settled()
             start = basis, rule, self._grown_sums, worths[0]
             rule, self._refined_sums = assignment.refine(parts.partitions, *start, self._settings())
-            worths = basis.centroids(self._refined_sums)[1] @ basis.weights
+            worths = basis.centroids(self._refined_sums)[1]
         leaves = parts.partitions.map(assignment.find_leaves, rule, self.n_threads)
         tallies = parts.partitions.sum(assignment.tally_leaves, leaves, len(rule.children))
         self._set_tree(rule, worths, tallies)

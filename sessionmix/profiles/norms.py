@@ -8,8 +8,7 @@ from sessionmix._compute.jit import kernel
 from sessionmix._compute.partitions import balanced_ranges
 from sessionmix._compute.threads import thread_map
 from sessionmix.profiles.basis import Basis
-from sessionmix.profiles.lane_functions import subroutine
-from sessionmix.profiles.rows import Rows
+from sessionmix.profiles.rows import Rows, dense_dot, reordering_subroutine, subroutine
 
 _PRODUCTS_PER_BLOCK = 2**20
 _MAX_GRAM_PAGES = 1024
@@ -39,7 +38,10 @@ def inverse_norms(paths: Rows, basis: Basis, n_threads: int | None) -> np.ndarra
     n_blocks = math.ceil(n_entries * per_entry / _PRODUCTS_PER_BLOCK)
     thread_map(fill, balanced_ranges(paths.offsets, n_blocks), n_threads)
     if not np.isfinite(scales).all():
-        raise ValueError("A profile is too long for floating point. Scale the values down.")
+        raise ValueError(
+            f"Row {np.isfinite(scales).all(axis=1).argmin()} of X has NaN, infinity, or values "
+            "whose squares overflow. Pass finite values of a moderate size."
+        )
     return scales
 
 
@@ -60,10 +62,8 @@ def _row_norms(
     scales: np.ndarray,
 ) -> None:
     for row in range(start, stop):
-        squared = 0.0
-        for entry in range(offsets[row], offsets[row + 1]):
-            squared += amounts[entry] * amounts[entry]
-        scales[row, 0] = _inverse_root(squared)
+        path = amounts[offsets[row] : offsets[row + 1]]
+        scales[row, 0] = _inverse_root(dense_dot(path, path))
 
 
 @kernel
@@ -118,18 +118,33 @@ def _scattered_norms(
             squared = 0.0
             for entry in range(offsets[row], offsets[row + 1]):
                 if np.int64(entry) != last:
-                    amount = amounts[entry]
-                    for item in range(bounds[pages[entry]], bounds[pages[entry] + 1]):
-                        before, added = profile[features[item]], amount * values[item]
-                        profile[features[item]] = before + added
-                        squared += added * (before + before + added)
+                    span = bounds[pages[entry]], bounds[pages[entry] + 1]
+                    squared += _growth(features, values, span, amounts[entry], profile, True)
             if last >= 0:
-                amount = amounts[last]
-                for item in range(bounds[pages[last]], bounds[pages[last] + 1]):
-                    before, added = profile[features[item]], amount * values[item]
-                    squared += added * (before + before + added)
+                span = bounds[pages[last]], bounds[pages[last] + 1]
+                squared += _growth(features, values, span, amounts[last], profile, False)
             for entry in range(offsets[row], offsets[row + 1]):
                 if np.int64(entry) != last:
                     for item in range(bounds[pages[entry]], bounds[pages[entry] + 1]):
                         profile[features[item]] = 0.0
             scales[row, modality] = _inverse_root(squared)
+
+
+@reordering_subroutine
+def _growth(
+    features: np.ndarray,
+    values: np.ndarray,
+    span: tuple[int, int],
+    amount: float,
+    profile: np.ndarray,
+    is_kept: bool,
+) -> float:
+    """What a page's vector adds to the squared length of ``profile``."""
+    growth = 0.0
+    for item in range(span[0], span[1]):
+        before, added = profile[features[item]], amount * values[item]
+        after = before + added
+        growth += added * (before + after)
+        if is_kept:
+            profile[features[item]] = after
+    return growth

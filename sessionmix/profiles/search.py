@@ -16,11 +16,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sessionmix._compute.jit import kernel
-from sessionmix._compute.vectors import LANES, lane_max, load, maximum, multiply_add, splat, store
+from sessionmix._compute.vectors import (
+    LANES,
+    is_positive,
+    lane_max,
+    load,
+    maximum,
+    multiply_add,
+    splat,
+    sqrt,
+    store,
+)
 from sessionmix.profiles.basis import Basis
-from sessionmix.profiles.factored import Profiles
+from sessionmix.profiles.factored import Groups, Profiles, add_to_group
 from sessionmix.profiles.gram import Gram, multiply, renumber_pages, restrict
-from sessionmix.profiles.lane_functions import is_positive, sqrt, subroutine
+from sessionmix.profiles.rows import subroutine
 
 _MAX_PRODUCTS = 2e8  # in one call, so that an interrupt gets through
 _CATCH_UP = 4.0  # a restart goes on while this many of its last steps would take the lead
@@ -32,8 +42,8 @@ class Split(NamedTuple):
 
     Attributes
     ----------
-    sides : array of shape (n_rows,)
-        0 or 1.
+    groups : Groups
+        Its two sides.
     gain : float
         Its worth, less that of the undivided sample.
     separation : float
@@ -41,7 +51,7 @@ class Split(NamedTuple):
         about 0.64 where one bell-shaped group is cut in half, and 1 for two distinct points.
     """
 
-    sides: np.ndarray
+    groups: Groups
     gain: float
     separation: float
 
@@ -66,12 +76,11 @@ def search_split(
     gram = restrict(basis, used)
     products = len(basis.weights) * len(pages) + len(gram.values)
     max_iter = min(max_iter, max(2, int(_MAX_PRODUCTS // products)))
-    rows = sample.offsets, pages, *sample[2:]
+    shared = *sample, pages, *gram, len(used), basis.weights, max_iter, tol
     splits = []
     for first in range(0, len(seeds), LANES):
-        sides, own_seeds = np.zeros(len(sample.weights), np.uint32), seeds[first : first + LANES]
-        found = _search(*rows, *gram, len(used), basis.weights, own_seeds, max_iter, tol, sides)
-        splits.append(Split(sides, *found))
+        groups = Groups.empty((2, len(basis.weights), basis.n_pages))
+        splits.append(Split(groups, *_search(*shared, seeds[first : first + LANES], *groups)))
     return max(splits, key=lambda split: split.gain)
 
 
@@ -82,6 +91,7 @@ def _search(
     amounts: np.ndarray,
     scales: np.ndarray,
     weights: np.ndarray,
+    renumbered_pages: np.ndarray,
     gram_offsets: np.ndarray,
     gram_features: np.ndarray,
     gram_values: np.ndarray,
@@ -89,13 +99,14 @@ def _search(
     n_features: int,
     n_pages: int,
     modality_weights: np.ndarray,
-    seeds: np.ndarray,
     max_iter: int,
     tol: float,
-    best_sides: np.ndarray,
+    seeds: np.ndarray,
+    side_sums: np.ndarray,
+    tallies: np.ndarray,
 ) -> tuple[float, float]:
-    """Fill ``best_sides``, and return that split's gain and separation."""
-    rows = Profiles(offsets, pages, amounts, scales, weights)
+    """Sum the sides of the best split, and return its gain and separation."""
+    rows = Profiles(offsets, renumbered_pages, amounts, scales, weights)
     gram = Gram(gram_offsets, gram_features, gram_values, gram_own, n_features)
     n_rows, n_modalities = scales.shape
     n_slots, is_online = n_modalities * n_pages, len(gram_own) == 0
@@ -111,6 +122,7 @@ def _search(
     )
     applied, centroid = np.zeros((len(gram_own), LANES)), np.zeros((n_features, LANES))
     scores = np.zeros((2, LANES))  # each restart's worth and separation
+    best_in_a = np.zeros(n_rows)
 
     _load_whole(rows, sums)
     multiply(gram, sums, applied, centroid, state.affinity)
@@ -131,7 +143,7 @@ def _search(
         if scores[0, leader] >= best:
             best, separation = scores[0, leader], scores[1, leader]
             for row in range(n_rows):
-                best_sides[row] = state.in_a[row, leader] == 0
+                best_in_a[row] = state.in_a[row, leader]
         hope = lane_max(worth + splat(_CATCH_UP) * (worth - record))
         if iteration == max_iter or hope <= best + _CATCH_UP * tol * (best - whole_worth):
             break
@@ -139,6 +151,11 @@ def _search(
         worth = _sweep(rows, state, modality_weights, worth, is_online, scores)
         if iteration == 0:
             separation = scores[1, leader]
+
+    sample = Profiles(offsets, pages, amounts, scales, weights)
+    for row in range(n_rows):
+        side = 0 if best_in_a[row] else 1
+        add_to_group(sample, row, side_sums[side], tallies[side])
     return best - whole_worth, separation
 
 

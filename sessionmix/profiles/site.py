@@ -177,10 +177,10 @@ class Site:
 
 
 def _as_list(name: str, values: Any) -> list[Any]:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise TypeError(f"{name}={values!r:.80} is not a sequence. Pass a list or a column.")
     if nw.dependencies.is_into_dataframe(values):
         return nw.from_native(values, eager_only=True).rows()
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise TypeError(f"{name}={values!r:.80} is not a sequence. Pass a list or a column.")
     for method in ("tolist", "to_list", "to_pylist"):
         if hasattr(values, method):
             return getattr(values, method)()

@@ -58,37 +58,38 @@ class ProfileParts(NamedTuple):
     is_local: bool
 
 
-def fit_space(estimator: Any, X: Any, sample_weight: Any) -> tuple[ProfileSpace, Any, Any]:
-    """Learn the space that the estimator's arguments ask for, and set its public attributes.
+class _Input(NamedTuple):
+    """A checked matrix or partitioned sessions, their weights, and each state's page or -1."""
 
-    Return also ``X`` and the weights, checked, as :func:`factor_input` takes them.
-    """
+    X: Any
+    weights: Any
+    page_of_state: np.ndarray | None = None
+
+
+def fit_space(estimator: Any, X: Any, sample_weight: Any) -> tuple[ProfileSpace, _Input]:
+    """Learn the space that the estimator's arguments ask for, and set its public attributes."""
     site, n_threads = estimator.site, check_threads(estimator.n_threads)
     modality_weights = check_modality_weights(estimator.modality_weights, site)
     factors = check_path_weighting(estimator.path_weighting)
-    weighting = None
     if _is_matrix(X):
-        X = _check_matrix(estimator, X, reset=True)
-        weights: Any = check_sample_weight(sample_weight, X.shape[0])
-        pages = getattr(estimator, "feature_names_in_", None) if site is None else site.pages
-        pages = np.arange(X.shape[1]) if pages is None else pages
-        if X.shape[1] != len(pages):
-            raise ValueError(
-                f"X has {X.shape[1]} columns, but the site has {len(pages)} pages. A numeric "
-                "matrix holds one weight for each page; pass sessions as lists or as Sessions."
-            )
         if factors not in (("auto",), ("uniform",)):
             raise ValueError(
                 f"path_weighting={estimator.path_weighting!r} needs sessions. A numeric matrix "
                 "holds the path weights themselves: pass 'auto'."
             )
+        checked, weighting = _check_matrix(estimator, X, sample_weight, reset=True), None
+        pages = _pages_of_columns(estimator)
     else:
         X = as_partitioned(X, n_threads)
         weights = X.spread(check_sample_weight(sample_weight, len(X)))
         views = X.partitions.sum(_count_views, weights)
-        pages = X.states[views > 0] if site is None else site.pages
-        page_of_state = match_states(X.states, pages)
-        _check_match(X.states, views, page_of_state, pages)
+        if site is None:
+            pages = X.states[views > 0]
+            page_of_state = np.where(views > 0, (views > 0).cumsum(dtype=np.int32) - 1, -1)
+        else:
+            pages, page_of_state = site.pages, match_states(X.states, site.pages)
+            _check_match(X.states, views, page_of_state, pages)
+        checked = _Input(X, weights, page_of_state)
         weighting = fit_path_weighting(factors, X.partitions, weights, page_of_state, len(pages))
         for name in ("n_features_in_", "feature_names_in_"):
             vars(estimator).pop(name, None)
@@ -99,7 +100,21 @@ def fit_space(estimator: Any, X: Any, sample_weight: Any) -> tuple[ProfileSpace,
         space = ProfileSpace(pages, weighting, site_basis(site, modality_weights), vocabularies)
     estimator.modality_weights_ = modality_weights
     estimator.path_weighting_ = None if weighting is None else weighting.factors
-    return space, X, weights
+    return space, checked
+
+
+def _pages_of_columns(estimator: Any) -> np.ndarray:
+    site, names = estimator.site, getattr(estimator, "feature_names_in_", None)
+    if site is None:
+        return np.arange(estimator.n_features_in_) if names is None else names
+    if estimator.n_features_in_ != len(site):
+        raise ValueError(
+            f"X has {estimator.n_features_in_} columns, but the site has {len(site)} pages. A "
+            "numeric matrix holds one weight for each page; pass sessions as lists or as Sessions."
+        )
+    if names is not None and names.tolist() != list(map(str, site.pages)):
+        raise ValueError("X's columns are not the site's pages in order. Select site.pages from X.")
+    return site.pages
 
 
 def read_input(estimator: Any, X: Any, sample_weight: Any = None) -> ProfileParts:
@@ -112,32 +127,31 @@ def read_input(estimator: Any, X: Any, sample_weight: Any = None) -> ProfilePart
             "lists or as Sessions."
         )
     if is_matrix:
-        X = _check_matrix(estimator, X, reset=False)
-        return factor_input(space, X, check_sample_weight(sample_weight, X.shape[0]), n_threads)
+        checked = _check_matrix(estimator, X, sample_weight, reset=False)
+        return factor_input(space, checked, n_threads)
     X = as_partitioned(X, n_threads)
     if space.weighting is None:
         raise ValueError(
             "This estimator was fitted on a numeric matrix, but X holds sessions (as a list of "
             "lists of integers always does). Pass an array."
         )
-    weights = X.spread(check_sample_weight(sample_weight, len(X)))
-    return factor_input(space, X, weights, n_threads, check_match=True)
-
-
-def factor_input(
-    space: ProfileSpace, X: Any, weights: Any, n_threads: int | None, check_match: bool = False
-) -> ProfileParts:
-    """Factor a checked matrix or partitioned sessions."""
-    if not isinstance(X, PartitionedSessions):
-        profiles = factor(rows_of_matrix(X), weights, space.basis, n_threads)
-        return ProfileParts(LocalPartitions([profiles], n_threads), True)
     page_of_state = match_states(X.states, space.pages)
-    if check_match and np.count_nonzero(page_of_state < 0) >= _MIN_PAGES_TO_JUDGE:
-        views = X.partitions.sum(_count_views, None)
+    if np.count_nonzero(page_of_state < 0) >= _MIN_PAGES_TO_JUDGE:
+        views = X.partitions.sum(count_views)
         if np.count_nonzero(views) >= _MIN_PAGES_TO_JUDGE:
             _check_match(X.states, views, page_of_state, space.pages)
-    arguments = weights, space.weighting, page_of_state, space.basis, n_threads
-    return ProfileParts(X.partitions.map(_factor_sessions, *arguments), X.is_local)
+    weights = X.spread(check_sample_weight(sample_weight, len(X)))
+    return factor_input(space, _Input(X, weights, page_of_state), n_threads)
+
+
+def factor_input(space: ProfileSpace, checked: _Input, n_threads: int | None) -> ProfileParts:
+    """Factor the input that :func:`fit_space` checked."""
+    X, weights, page_of_state = checked
+    if page_of_state is not None:
+        arguments = weights, space.weighting, page_of_state, space.basis, n_threads
+        return ProfileParts(X.partitions.map(_factor_sessions, *arguments), X.is_local)
+    paths = rows_of_matrix(X if space.basis.is_identity else sparse.csr_array(X))
+    return ProfileParts(LocalPartitions([factor(paths, weights, space.basis, n_threads)]), True)
 
 
 def _factor_sessions(
@@ -174,8 +188,11 @@ def _is_fraction(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, Integral)
 
 
-def _check_matrix(estimator: Any, X: Any, reset: bool) -> Any:
-    return validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64)
+def _check_matrix(estimator: Any, X: Any, sample_weight: Any, reset: bool) -> _Input:
+    # With no site the norms show any value that is not finite, which saves predictions a pass.
+    options = {"dtype": np.float64, "ensure_all_finite": reset or estimator.site is not None}
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", **options)
+    return _Input(X, check_sample_weight(sample_weight, X.shape[0]))
 
 
 def _count_views(sessions: Sessions, weights: np.ndarray | None) -> np.ndarray:
