@@ -120,6 +120,13 @@ def _emit_store(builder: Any, table: Any, row: Any, column: Any, value: Any) -> 
     builder.store(value, _emit_address(builder, table, row, column), align=8)
 
 
+def _emit_prefetch(builder: Any, *place: Any) -> None:
+    address = builder.bitcast(_emit_address(builder, *place), cgutils.voidptr_t)
+    signature = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep near, data
+
+
 def _emit_splat(builder: Any, number: Any) -> Any:
     first = builder.insert_element(_constant(0.0), number, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.Constant(_SHUFFLE, [0] * LANES))
@@ -208,6 +215,11 @@ def load(table: np.ndarray, row: int, column: int) -> np.ndarray:
 def store(table: np.ndarray, row: int, column: int, lanes: np.ndarray) -> None:
     """Write the lanes of ``row`` that start at ``column``."""
     table[row, column : column + LANES] = lanes
+
+
+@_compiles_to(_emit_prefetch, types.none, types.Array, types.Integer, types.Integer)
+def prefetch(table: np.ndarray, row: int, column: int) -> None:
+    """Start bringing lanes into the cache, to be loaded soon."""
 
 
 @_compiles_to(_emit_splat, _lanes, types.Float)

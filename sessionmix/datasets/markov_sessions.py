@@ -7,7 +7,8 @@ import numpy as np
 from sessionmix._compute.jit import kernel
 from sessionmix._support.checks import check_generator, check_integer, check_number
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.encoding import as_states, offsets_of
+from sessionmix.sessions.encoding import as_states
+from sessionmix.sessions.ragged import offsets_of
 
 
 def make_markov_sessions(

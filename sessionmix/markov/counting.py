@@ -8,8 +8,8 @@ import numpy as np
 from sessionmix._compute.jit import kernel
 from sessionmix.markov.grams import Alphabet, empty_slots, find_slot
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.conversion import match_states
-from sessionmix.sessions.encoding import offsets_of
+from sessionmix.sessions.conversion import count_views, match_states
+from sessionmix.sessions.ragged import offsets_of, take_runs
 
 _MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
@@ -33,11 +33,15 @@ class GramCounts(NamedTuple):
 
     def take(self, rows: np.ndarray, weights: np.ndarray) -> "GramCounts":
         """Return the given rows, with new weights."""
-        sizes = self.starts[rows + 1] - self.starts[rows]
-        starts = offsets_of(sizes).astype(np.uint32)
-        nodes, repeats = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
-        _copy_rows(self.starts[rows], self.nodes, self.repeats, starts, nodes, repeats)
-        return GramCounts(starts, nodes, repeats, weights, self.keys)
+        firsts = self.starts[rows]
+        starts = offsets_of(self.starts[rows + 1] - firsts)
+        nodes, repeats = (
+            take_runs(column, firsts, starts)
+            for column in (self.nodes, self.repeats.view(np.uint32))
+        )
+        return GramCounts(
+            starts.astype(np.uint32), nodes, repeats.view(np.float32), weights, self.keys
+        )
 
     def reweighted(self, weights: np.ndarray) -> "GramCounts":
         """Return the rows whose new weight is positive."""
@@ -67,15 +71,18 @@ def stack_counts(pieces: Sequence[GramCounts]) -> GramCounts:
         return pieces[0]
     starts, nodes, repeats, weights, keys = zip(*pieces, strict=True)
     sizes = np.concatenate([np.diff(piece) for piece in starts])
-    joined = map(np.concatenate, (nodes, repeats, weights))
-    return GramCounts(offsets_of(sizes).astype(np.uint32), *joined, keys[0])  # type: ignore[call-arg]
+    return GramCounts(
+        offsets_of(sizes).astype(np.uint32),
+        np.concatenate(nodes),
+        np.concatenate(repeats),
+        np.concatenate(weights),
+        keys[0],
+    )
 
 
-def find_pages(sessions: Sessions, weights: np.ndarray | None) -> np.ndarray:
-    """Return which of the states occur in a session of positive weight."""
-    is_seen = np.zeros(len(sessions.states), dtype=bool)
-    is_seen[_weighty(sessions, weights)[0].codes] = True
-    return is_seen
+def count_pages(sessions: Sessions, weights: np.ndarray | None) -> np.ndarray:
+    """Return the views of each state in the sessions of positive weight."""
+    return count_views(sessions if weights is None else _weighty(sessions, weights)[0])
 
 
 def count_grams(sessions: Sessions, weights: np.ndarray | None, alphabet: Alphabet) -> GramCounts:
@@ -208,19 +215,3 @@ def _merge_sessions(
             repeats[filled] = tally[nodes[filled]]
             tally[nodes[filled]] = 0
     return n_rows
-
-
-@kernel
-def _copy_rows(
-    sources: np.ndarray,
-    nodes: np.ndarray,
-    repeats: np.ndarray,
-    starts: np.ndarray,
-    new_nodes: np.ndarray,
-    new_repeats: np.ndarray,
-) -> None:
-    for row in range(len(sources)):
-        source = np.uint64(sources[row])
-        for entry in range(starts[row], starts[row + 1]):
-            new_nodes[entry], new_repeats[entry] = nodes[source], repeats[source]
-            source += np.uint64(1)

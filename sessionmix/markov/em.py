@@ -1,17 +1,16 @@
-"""Expectation-maximisation on one set of counts."""
+"""Expectation-maximisation: the state that it carries, and its passes."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from sessionmix._compute.partitions import Partitions
-from sessionmix._compute.vectors import lane_table
-from sessionmix.markov.expectation import ABSENT, Statistics, expect
-from sessionmix.markov.grams import ROOT, Trie
-from sessionmix.markov.smoothing import Prior, estimate_table, fold_counts, update_tilt
+from sessionmix._compute.vectors import as_lane_table, lane_table
+from sessionmix.markov.corpus import Corpus
+from sessionmix.markov.grams import Trie
+from sessionmix.markov.maximization import estimate_table, update_tilt
+from sessionmix.markov.priors import Prior
 
 
 class Estimate(NamedTuple):
@@ -26,40 +25,42 @@ class Estimate(NamedTuple):
     def log_table(self, prior: Prior) -> np.ndarray:
         return estimate_table(prior, self.counts, self.tilt, self.n_components)
 
+    def count_sessions(self, trie: Trie) -> float:
+        return trie.count_sessions(self.counts[:, : self.n_components])
+
     def retilted(self, prior: Prior, n_steps: int) -> "Estimate":
-        """Let the tilt catch up with counts that did not come from a pass."""
+        """Let the tilt catch up with the counts."""
         tilt = self.tilt
         for _ in range(n_steps):
             tilt = update_tilt(prior, self.counts, tilt)
         return self._replace(tilt=tilt)
 
+    def moved_to(self, prior: Prior) -> "Estimate":
+        """Keep the counts, and fit the tilt afresh for another kind of prior."""
+        return self._replace(tilt=np.ones_like(self.tilt)).retilted(prior, 5)
 
-def untilted(trie: Trie, counts: np.ndarray, n_components: int) -> Estimate:
-    """Start from ``counts`` with no liking for any page."""
-    return Estimate(counts, lane_table(trie.boundary + 1, n_components, 1.0), n_components)
+    def blended(self, prior: Prior, trust: float) -> "Estimate":
+        """Share ``1 - trust`` of every session equally among the components.
+
+        This undoes overfitting where the data hold fewer kinds than there are components. At
+        zero the mixture is one chain, but on the way most sessions keep their likeliest component.
+        """
+        if trust == 1:
+            return self
+        real = slice(self.n_components)
+        counts = self.counts * trust
+        counts[:, real] += np.einsum("gk->g", self.counts[:, real])[:, None] * (
+            (1 - trust) / real.stop
+        )
+        return Estimate(counts, trust * self.tilt + (1 - trust), real.stop).retilted(prior, 2)
 
 
-@dataclass
-class Corpus:
-    """Partitions of ``GramCounts`` whose columns are the nodes of ``trie``."""
-
-    partitions: Partitions
-    trie: Trie
-    n_threads: int | None
-
-    def __post_init__(self) -> None:
-        one_component = lane_table(len(self.trie.keys), 1)
-        one_component[ROOT, 1:] = ABSENT
-        self.pooled = self.expect(one_component).counts[:, 0].copy()
-        boundary = self.trie.boundary
-        self.n_sessions = float(self.pooled[self.trie.children(boundary)].sum())
-        self.n_steps = float(self.pooled[: self.trie.first_child[boundary + 1]].sum())
-
-    def expect(self, log_table: np.ndarray) -> Statistics:
-        """Make one pass over all partitions."""
-        statistics = self.partitions.sum(expect, log_table, self.n_threads)
-        fold_counts(self.trie, statistics.counts)
-        return statistics
+def untilted(trie: Trie, counts: np.ndarray) -> Estimate:
+    """Start from unpadded ``counts``, with no liking for any page."""
+    n_components = counts.shape[1]
+    return Estimate(
+        as_lane_table(counts), lane_table(trie.boundary + 1, n_components, 1.0), n_components
+    )
 
 
 def passes(corpus: Corpus, prior: Prior, estimate: Estimate) -> Iterator[Estimate]:

@@ -22,6 +22,7 @@ from sessionmix._compute.vectors import (
     log,
     maximum,
     multiply_add,
+    prefetch,
     splat,
     store,
 )
@@ -30,7 +31,7 @@ from sessionmix.markov.counting import GramCounts
 ABSENT = -1e300
 """The log-weight of a padding column."""
 
-_TILE = 64  # rows whose posteriors are held at once, in the nearest cache
+_CACHED_CELLS = 2**16  # a larger table does not stay in a core's own cache
 _ROW_COST = 10  # a row's softmax takes about as long as this many entries
 _MIN_BLOCK_WORK = 400_000  # in entries times columns; less does not repay waking a thread
 _MAX_BLOCKS = 32
@@ -48,10 +49,14 @@ def expect(rows: GramCounts, log_table: np.ndarray, n_threads: int | None) -> St
     """Run the E-step on blocks of rows that depend on the data alone, and add them in order."""
     n_nodes, width = len(rows.keys), log_table.shape[1]
 
+    is_large = n_nodes * width > _CACHED_CELLS
+    tile_size = 8 if is_large else 64
+
     def run(block: tuple[int, int]) -> Statistics:
-        counts, tile = lane_table(n_nodes, width), np.empty((_TILE, width))
-        evidence = np.ones((2, _TILE))
-        return Statistics(counts, _accumulate(*rows[:4], *block, log_table, tile, evidence, counts))
+        counts, tile = lane_table(n_nodes, width), np.empty((tile_size, width))
+        evidence = np.zeros((2, tile_size))
+        total = _accumulate(*rows[:4], *block, log_table, is_large, tile, evidence, counts)
+        return Statistics(counts, total)
 
     # Each block fills a table of its own, so it needs many more entries than that has rows.
     n_entries = len(rows.nodes) + _ROW_COST * rows.n_rows
@@ -59,11 +64,15 @@ def expect(rows: GramCounts, log_table: np.ndarray, n_threads: int | None) -> St
     if n_blocks < 2:
         return run((0, rows.n_rows))
     blocks = _cut_blocks(rows.starts, min(1 << n_blocks.bit_length() - 1, _MAX_BLOCKS))
-    (counts, log_likelihood), *others = thread_map(run, blocks, n_threads)
-    for other in others:
-        counts += other.counts
-        log_likelihood += other.log_likelihood
-    return Statistics(counts, log_likelihood)
+    tables, log_likelihoods = zip(*thread_map(run, blocks, n_threads), strict=True)
+
+    def add_up(part: slice) -> None:
+        for table in tables[1:]:
+            tables[0][part] += table[part]
+
+    size = _CACHED_CELLS * 4 // width
+    thread_map(add_up, [slice(first, first + size) for first in range(0, n_nodes, size)], n_threads)
+    return Statistics(tables[0], sum(log_likelihoods))
 
 
 def summarize_posteriors(
@@ -179,15 +188,17 @@ def _accumulate(
     first: int,
     stop: int,
     log_table: np.ndarray,
+    is_large: bool,
     tile: np.ndarray,
     evidence: np.ndarray,
     counts: np.ndarray,
 ) -> float:
     """Add ``weight * repeats * posterior`` to ``counts``; return the weighted log-likelihood."""
-    log_likelihood, width = 0.0, log_table.shape[1]
-    for low in range(first, stop, _TILE):
-        high = min(low + _TILE, stop)
+    log_likelihood, width, last = 0.0, log_table.shape[1], np.uint64(len(nodes) - 1)
+    for low in range(first, stop, len(tile)):
+        high = min(low + len(tile), stop)
         _fill_posteriors(starts, nodes, repeats, low, high, log_table, log_table, tile, evidence)
+        next_tile = np.uint64(starts[high] - starts[low])
         for row in range(low, high):
             log_likelihood += weights[row] * evidence[0, row - low]
             begin, end = starts[row], starts[row + 1]
@@ -197,6 +208,10 @@ def _accumulate(
                     continue
                 share = posterior * splat(weights[row])
                 for entry in range(begin, end):
+                    if is_large:  # ask early for what comes next, or the wait dominates
+                        here = np.uint64(entry)
+                        prefetch(log_table, nodes[min(here + next_tile, last)], lane)
+                        prefetch(counts, nodes[min(here + np.uint64(32), last)], lane)
                     node = nodes[entry]
                     added = multiply_add(splat(repeats[entry]), share, load(counts, node, lane))
                     store(counts, node, lane, added)

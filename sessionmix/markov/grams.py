@@ -7,17 +7,20 @@ grams that continue one context lie together.
 """
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from sessionmix._compute.jit import kernel
+from sessionmix._compute.partitions import balanced_ranges
 from sessionmix.sessions.conversion import match_states
 from sessionmix.sessions.encoding import as_states
 
 ROOT = 0
 """The node of the empty gram. The next nodes are the single symbols: node ``d`` is digit ``d``."""
 
+_NODES_PER_RUN = 40_000
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -54,6 +57,15 @@ def make_alphabet(states: Iterable[str | int], order: int, end_state: bool) -> A
     return alphabet
 
 
+def check_same_kind(states: np.ndarray, alphabet: Alphabet) -> None:
+    """Refuse integers where the model knows strings, or the reverse: no page could match."""
+    if states.dtype != alphabet.states.dtype:
+        raise ValueError(
+            f"X has pages such as {states.item(0)!r}, but the model was fitted on pages such as "
+            f"{alphabet.states.item(0)!r}. Use strings for both, or integers for both."
+        )
+
+
 class Trie(NamedTuple):
     """The observed grams with all their suffixes, as nodes in the order of their keys.
 
@@ -64,6 +76,8 @@ class Trie(NamedTuple):
     keys: np.ndarray
     suffix: np.ndarray
     first_child: np.ndarray
+    levels: list[list[tuple[int, int]]]
+    """For each length of context from one up, runs of contexts that threads can share out."""
 
     @property
     def n_contexts(self) -> int:
@@ -77,8 +91,14 @@ class Trie(NamedTuple):
         """Return the context that each node continues."""
         return np.repeat(np.arange(self.n_contexts), np.diff(self.first_child[1:], prepend=0))
 
-    def children(self, context: int) -> slice:
-        return slice(int(self.first_child[context]), int(self.first_child[context + 1]))
+    @property
+    def pairs(self) -> slice:
+        """The nodes of two symbols."""
+        return slice(self.boundary + 1, int(self.first_child[self.boundary + 1]))
+
+    def count_sessions(self, counts: np.ndarray) -> float:
+        """Add up the ``counts`` of the grams that start a session."""
+        return float(counts[self.first_child[self.boundary] : self.pairs.stop].sum())
 
 
 def build_trie(alphabet: Alphabet, observed: Iterable[np.ndarray]) -> Trie:
@@ -93,7 +113,15 @@ def build_trie(alphabet: Alphabet, observed: Iterable[np.ndarray]) -> Trie:
     suffix = keys % leading_power
     if alphabet.order > 1:  # a single symbol is its own node already
         suffix = np.searchsorted(keys, suffix)
-    return Trie(keys, suffix.astype(np.uint32), first_child.astype(np.uint32))
+    bounds = np.searchsorted(keys, powers).tolist()
+    levels = [_runs_of_contexts(first_child, *level) for level in pairwise(bounds)]
+    return Trie(keys, suffix.astype(np.uint32), first_child.astype(np.uint32), levels)
+
+
+def _runs_of_contexts(first_child: np.ndarray, first: int, stop: int) -> list[tuple[int, int]]:
+    starts = first_child[first : stop + 1]
+    n_runs = min(int(starts[-1] - starts[0]) // _NODES_PER_RUN, 4) * 2
+    return [(first + low, first + high) for low, high in balanced_ranges(starts, n_runs)]
 
 
 def translate_keys(keys: np.ndarray, old: Alphabet, new: Alphabet) -> np.ndarray:

@@ -27,7 +27,7 @@ from sessionmix._support.checks import (
 )
 from sessionmix._support.progress import ProgressMixin, reports_progress
 from sessionmix.markov import matrices
-from sessionmix.markov.fitting import Fit, Settings, fit_batch, fit_labels, fit_mixture
+from sessionmix.markov.fitting import Fit, Outcome, Settings, fit_batch, fit_labels, fit_mixture
 from sessionmix.markov.grams import ROOT
 from sessionmix.markov.next_pages import name_digits, read_next_pages
 from sessionmix.markov.sampling import draw_sessions
@@ -154,23 +154,25 @@ class MarkovMixture(
         data = as_partitioned(X, settings.n_threads)
         weights = check_sample_weight(sample_weight, len(data))
         with self._fit_task(2) as task:
-            self._adopt(fit_mixture(data, weights, settings, previous, rng, task))
+            outcome = fit_mixture(data, weights, settings, previous, rng, task)
+            self._adopt(outcome)
             if data.is_local:
                 self.labels_ = self.predict(data)
-        self._warn_of_weak_fit()
+        self._warn_of_weak_fit(outcome.n_empty)
         return self
 
     def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch, which may bring new pages. The first call is a ``fit``.
 
-        Components keep their numbers, older batches fade, and ``labels_`` are the batch's.
+        Components keep their numbers, recent batches weigh more, and ``labels_`` are the batch's.
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
         settings = self._check_settings()
         data = as_partitioned(X, settings.n_threads)
         weights = check_sample_weight(sample_weight, len(data))
-        self._adopt(fit_batch(data, weights, settings, self._continued(settings)))
+        rng = check_generator(self.random_state)
+        self._adopt(fit_batch(data, weights, settings, self._continued(settings), rng))
         if data.is_local:
             self.labels_ = self.predict(data)
         return self
@@ -342,7 +344,7 @@ class MarkovMixture(
         """Return the last fit, if ``settings`` describe the same model."""
         alphabet, pseudo_count = (
             self._fit.chains.alphabet,
-            self._fit.experience.smoothing.pseudo_count,
+            self._fit.smoothing.pseudo_count,
         )
         for name, before, now in (
             ("n_components", len(self.weights_), settings.n_components),
@@ -357,20 +359,21 @@ class MarkovMixture(
                 )
         return self._fit
 
-    def _adopt(self, fit: Fit) -> None:
+    def _adopt(self, outcome: Outcome) -> None:
+        fit = outcome.fit
         self._fit, self._scorer = fit, Scorer(fit.chains)
         self.states_ = fit.chains.alphabet.states
         self.weights_ = np.exp(fit.chains.log_table[ROOT])
-        self.n_iter_, self.converged_ = fit.n_iter, fit.converged
-        vars(self).pop("labels_", None)
+        self.n_iter_, self.converged_ = outcome.n_iter, outcome.converged
+        self.__dict__.pop("labels_", None)
 
-    def _warn_of_weak_fit(self) -> None:
+    def _warn_of_weak_fit(self, n_empty: int) -> None:
         if self.tol > 0 and self.n_iter_ == self.max_iter and not self.converged_:
             message = (
                 f"EM did not converge in max_iter={self.max_iter} passes. Raise max_iter or tol."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        if n_empty := self._fit.n_empty:
+        if n_empty:
             message = (
                 f"{n_empty} of the {self.n_components} clusters are empty: no session is assigned "
                 "to them. The data support a smaller n_components."
@@ -401,7 +404,7 @@ class MarkovMixture(
         # A notebook's display reads every listed attribute, and these two can take gigabytes.
         is_large = len(getattr(self, "states_", ())) > 200
         hidden = ("transmat_", "stationary_") if is_large else ()
-        return [name for name in super().__dir__() if name not in hidden]
+        return [name for name in object.__dir__(self) if name not in hidden and hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_scorer"}

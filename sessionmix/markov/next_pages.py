@@ -18,7 +18,7 @@ def read_next_pages(top_k: int, scorer: Scorer, weighed: Weighed) -> np.ndarray:
     best = np.empty((len(weighed.histories), 2, min(top_k, n_outcomes)))
     _rank_next(
         weighed.posteriors, weighed.histories, alphabet.n_histories, n_outcomes, scorer.slots,
-        *scorer.trie, scorer.log_table, scorer.page_shares, np.empty((2, alphabet.base)), best,
+        *scorer.trie[:3], scorer.log_table, scorer.page_shares, np.empty((2, alphabet.base)), best,
     )  # fmt: skip
     return best
 

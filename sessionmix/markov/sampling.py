@@ -6,7 +6,7 @@ from sessionmix.markov.grams import ROOT
 from sessionmix.markov.matrices import own_probabilities
 from sessionmix.markov.scoring import Scorer
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.encoding import offsets_of
+from sessionmix.sessions.ragged import offsets_of
 
 
 def draw_sessions(
@@ -34,7 +34,8 @@ def draw_sessions(
         return nodes
 
     active, contexts = np.arange(n_sessions), np.full(n_sessions, alphabet.boundary)
-    lengths, steps = np.zeros(n_sessions, dtype=np.int64), []
+    lengths = np.zeros(n_sessions, dtype=np.int64)
+    steps: list[tuple[np.ndarray, np.ndarray]] = []
     while len(active) and len(steps) < max_length:
         nodes = draw_nodes(contexts, labels[active] * len(trie.keys))
         digits = trie.keys[nodes] % alphabet.base

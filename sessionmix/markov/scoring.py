@@ -11,7 +11,15 @@ from sessionmix._compute.partitions import balanced_ranges
 from sessionmix._compute.threads import thread_map
 from sessionmix._compute.vectors import as_lane_table
 from sessionmix.markov.expectation import ABSENT, weigh_components
-from sessionmix.markov.grams import ROOT, Alphabet, build_trie, empty_slots, fill_slots, find_slot
+from sessionmix.markov.grams import (
+    ROOT,
+    Alphabet,
+    build_trie,
+    check_same_kind,
+    empty_slots,
+    fill_slots,
+    find_slot,
+)
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.conversion import as_sessions
 from sessionmix.sessions.partitioned import PartitionedSessions
@@ -22,7 +30,7 @@ _CELLS_PER_BLOCK = 2**19  # page views times columns
 
 
 class Chains(NamedTuple):
-    """A fitted mixture: its grams, and their log table (see ``smoothing``) without padding."""
+    """A fitted mixture: its grams, and their log table (see ``maximization``) without padding."""
 
     alphabet: Alphabet
     keys: np.ndarray
@@ -92,12 +100,8 @@ class Scorer:
         return frozen(digits, np.int32), frozen(offsets, np.int64)
 
     def _digits_of(self, states: np.ndarray) -> np.ndarray:
+        check_same_kind(states, self.alphabet)
         pages = states.tolist()
-        if type(pages[0]) is not self._page_type:
-            raise ValueError(
-                f"X has pages such as {pages[0]!r}, but the model was fitted on pages such as "
-                f"{next(iter(self._digit_of))!r}. Use strings for both, or integers for both."
-            )
         return np.fromiter(map(self._digit_of.get, pages, repeat(_UNSEEN)), np.int32, len(pages))
 
     def _weigh(

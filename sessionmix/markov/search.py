@@ -1,31 +1,45 @@
-"""Look for a good optimum: several starts, then split-and-merge moves."""
+"""Look for a good optimum: several random starts, then split-and-merge moves."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from sessionmix._compute.vectors import as_lane_table, padded
+from sessionmix._compute.vectors import padded
+from sessionmix.markov.corpus import Corpus
 from sessionmix.markov.counting import GramCounts
-from sessionmix.markov.em import Corpus, Estimate, passes, untilted
-from sessionmix.markov.smoothing import MAX_STRENGTH, Prior
+from sessionmix.markov.em import Estimate, passes, untilted
 from sessionmix.markov.expectation import summarize_posteriors
+from sessionmix.markov.priors import Prior
 
 _MAX_COMPARED_GRAMS = 2000
-_PATIENT_WORK = 5e6  # cells of a pass, times moves
+_CHEAP_WORK = 5e6  # cells in a pass, times the moves that may fail in a row
 _TIE = 1e-6  # nats; rounding must not decide between equal optima
 
 
-@dataclass
-class Search:
-    """The steps of a search on one corpus."""
-
-    rows: GramCounts
-    corpus: Corpus
+class Effort(NamedTuple):
     n_components: int
     n_init: int
     split_merge: bool
-    rng: np.random.Generator
+
+
+class Search:
+    """The steps of a search on the local ``rows`` of ``corpus``, a sample of ``all_steps``."""
+
+    def __init__(
+        self,
+        rows: GramCounts,
+        corpus: Corpus,
+        effort: Effort,
+        all_steps: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self.corpus = corpus
+        self.effort = effort
+        self._rows = rows
+        self._all_steps = all_steps
+        self._rng = rng
+        self._common_grams = np.argsort(-corpus.pooled, kind="stable")[:_MAX_COMPARED_GRAMS]
 
     def settle(
         self, prior: Prior, estimate: Estimate, max_passes: int = 30, rival: float = -math.inf
@@ -38,27 +52,33 @@ class Search:
             estimate = next(run)
             gain = abs(estimate.log_likelihood - previous)
             is_hopeless = estimate.log_likelihood + gain * n_left < rival
+            # Gains that grow mean that components are only beginning to part.
             if (gain < min_gain or is_hopeless) and gain <= previous_gain < math.inf:
                 break
             previous, previous_gain = estimate.log_likelihood, gain
         return estimate
 
-    def best_start(self, prior: Prior, n_starts: int) -> Estimate:
-        """Share out the counts at random ``n_starts`` times, and keep the best outcome."""
-        trie, pooled = self.corpus.trie, self.corpus.pooled[:, None]
-        best = None
-        for _ in range(n_starts):
-            counts = as_lane_table(pooled * self._random_shares(prior, self.n_components))
-            rival = -math.inf if best is None else best.log_likelihood
-            start = self.settle(prior, untilted(trie, counts, self.n_components), rival=rival)
-            if best is None or start.log_likelihood > rival + _TIE:
-                best = start
+    def best_start(self, prior: Prior) -> Estimate:
+        """Share out the counts at random ``n_init`` times, and keep the best outcome."""
+        n_components, n_init, _ = self.effort
+
+        def start(rival: float) -> Estimate:
+            counts = self.corpus.pooled[:, None] * self._random_shares(prior, n_components)
+            return self.settle(prior, untilted(prior.trie, counts), rival=rival)
+
+        best = start(-math.inf)
+        for _ in range(n_init - 1 if n_components > 1 else 0):
+            other = start(best.log_likelihood)
+            best = other if other.log_likelihood > best.log_likelihood + _TIE else best
         return best
 
-    def improved(self, prior: Prior, best: Estimate, patience: int) -> Estimate:
-        """Merge two components and split another, until ``patience`` moves in a row fail."""
+    def improved(self, prior: Prior, best: Estimate, is_thorough: bool = False) -> Estimate:
+        """Merge two components and split another, until several moves in a row fail."""
+        if best.n_components == 1 or not self.effort.split_merge:
+            return best
+        patience = self._patience(is_thorough)
         n_failures, clear_gain = 0, max(1.0, 5e-4 * self.corpus.n_steps)
-        for _ in range(4 * patience * self.split_merge):
+        for _ in range(4 * patience):
             moved = self.settle(prior, self._move(prior, best), rival=best.log_likelihood)
             gain = moved.log_likelihood - best.log_likelihood
             best = moved if gain > _TIE else best
@@ -67,52 +87,52 @@ class Search:
                 break
         return best
 
-    def one_chain(self) -> Estimate:
-        return untilted(self.corpus.trie, as_lane_table(self.corpus.pooled[:, None]), 1)
-
-    def affordable_patience(self) -> int:
-        """Return many moves where passes are cheap, unless the data are too few to repay them."""
-        pass_cost = (len(self.rows.nodes) + 10 * len(self.rows.keys)) * padded(self.n_components)
-        return int(np.clip(min(_PATIENT_WORK / pass_cost, self.corpus.n_steps / 500), 3, 60))
-
     def crispness(self, prior: Prior, estimate: Estimate) -> float:
         """Return the mean posterior of a session's likeliest component."""
         log_table = estimate.log_table(prior)
         tops = summarize_posteriors(
-            self.rows, log_table, log_table[:1], lambda p, _: p.max(axis=1), self.corpus.n_threads
+            self._rows, log_table, log_table, lambda odds, _: odds.max(axis=1), prior.n_threads
         )
-        return float(np.average(tops, weights=self.rows.weights))
+        return float(np.average(tops, weights=self._rows.weights))
+
+    def _patience(self, is_thorough: bool) -> int:
+        """Allow many failures where passes are cheap, in themselves or beside the final run's."""
+        n_components, n_steps = self.effort.n_components, self.corpus.n_steps
+        cells = (len(self._rows.nodes) + 10 * len(self._rows.keys)) * padded(n_components)
+        affordable = max(_CHEAP_WORK / cells, self._all_steps / n_steps / 4, 2)
+        useful = 1 + n_components + (min(n_steps / 500, 60) if is_thorough else 0)
+        return int(min(affordable, useful))
 
     def _random_shares(self, prior: Prior, n_shares: int) -> np.ndarray:
-        by_page = prior.strength == MAX_STRENGTH
-        keys, base = self.corpus.trie.keys, self.corpus.trie.boundary + 1
-        shares = self.rng.random((base if by_page else len(keys), n_shares)) + 0.25
+        keys, base = prior.trie.keys, self.corpus.alphabet.base
+        shares = self._rng.random((base if prior.ignores_order else len(keys), n_shares)) + 0.25
         shares /= shares.sum(axis=1, keepdims=True)
-        return shares[keys % base] if by_page else shares
+        return shares[keys % base] if prior.ignores_order else shares
 
     def _move(self, prior: Prior, estimate: Estimate) -> Estimate:
-        n_components, rng = self.n_components, self.rng
+        """Merge a pair that is likely to be alike, and split a component likely to be large."""
+        n_components, rng = estimate.n_components, self._rng
         counts, tilt = estimate.counts.copy(), estimate.tilt.copy()
-        firsts, seconds = np.triu_indices(n_components, 1)
-        ranked = np.argsort(self._merge_costs(counts[:, :n_components])[firsts, seconds])
-        pair = ranked[(rng.geometric(min(0.5, 1.5 / n_components)) - 1) % len(ranked)]
-        kept, freed = firsts[pair], seconds[pair]
-        sizes = counts[:, :n_components].sum(axis=0)
-        tilt[:, kept] = np.average(
-            tilt[:, [kept, freed]], axis=1, weights=sizes[[kept, freed]] + 1e-9
-        )
+        common = counts[self._common_grams, :n_components]
+        sizes = common.sum(axis=0) + 1e-9
+        pairs = _pairs_by_likeness(common, sizes)
+        pair = pairs[(rng.geometric(min(0.5, 1.5 / n_components)) - 1) % len(pairs)]
+        kept, freed = pair
+        tilt[:, kept] = (tilt[:, pair] * sizes[pair]).sum(axis=1) / sizes[pair].sum()
         counts[:, kept] += counts[:, freed]
-        sizes[kept] += sizes[freed]
-        sizes[freed] = 0
+        sizes[kept], sizes[freed] = sizes[pair].sum(), 0
+
         split = rng.choice(n_components, p=sizes / sizes.sum())
         counts[:, [split, freed]] = counts[:, [split]] * self._random_shares(prior, 2)
         tilt[:, freed] = tilt[:, split]
         return Estimate(counts, tilt, n_components)
 
-    def _merge_costs(self, counts: np.ndarray) -> np.ndarray:
-        """Ward's criterion on the square roots of the components' commonest grams."""
-        common = counts[np.argsort(-self.corpus.pooled, kind="stable")[:_MAX_COMPARED_GRAMS]]
-        sizes = common.sum(axis=0) + 1e-9
-        roots = np.sqrt(common / sizes)
-        distances = 1 - np.einsum("gi,gj->ij", roots, roots)
-        return distances * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
+
+def _pairs_by_likeness(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Order the pairs of components by Ward's criterion on the roots of their gram shares."""
+    roots = np.sqrt(counts / sizes)
+    # einsum, because BLAS would leave its own threads spinning beside ours.
+    distances = 1 - np.einsum("gi,gj->ij", roots, roots)
+    costs = distances * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
+    is_pair = ~np.tri(len(sizes), dtype=bool)
+    return np.argwhere(is_pair)[np.argsort(costs[is_pair].round(6), kind="stable")]

@@ -1,104 +1,151 @@
-"""Find where the final run of EM starts, and how strongly it smooths."""
+"""Find where the final run of EM starts, and how strongly it smooths, on a sample."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from sessionmix.markov.em import Estimate
-from sessionmix.markov.search import Search
-from sessionmix.markov.smoothing import Prior, pages_alone
-from sessionmix.markov.tuning import HeldOut, blended
+from sessionmix._compute.vectors import lane_table
+from sessionmix.markov.corpus import Corpus
+from sessionmix.markov.em import Estimate, untilted
+from sessionmix.markov.grams import build_trie, carry_rows
+from sessionmix.markov.priors import Prior, Smoothing
+from sessionmix.markov.search import Effort, Search
+from sessionmix.markov.tuning import MIN_SESSIONS, MODERATE_STRENGTH, Judge, hold_out, smoothing_for
 
-_WEAK_STRENGTH, _STRONG_STRENGTH = 4.0, 200.0
+_SAMPLE_STEPS = 100_000, 2_000_000
+_SAMPLE_STEPS_PER_PARAMETER = 30
 _SEARCH_PSEUDO_COUNT = 0.05
-_APART = 0.95
-_MARGIN_IF_APART = 0.05  # nats per step
+_WEAK_STRENGTH, _STRONG_STRENGTH = 4.0, 200.0
 _CRISP = 0.97  # mean top posterior
-_STEPS_PER_PARAMETER = 2  # with fewer, further starts on single grams only fit noise
+_APART = 0.95  # share of views on a group's own pages
+_MARGIN, _MARGIN_IF_APART = 0.003, 0.05  # nats per step
 
 
 class Start(NamedTuple):
-    prior: Prior
+    smoothing: Smoothing
     estimate: Estimate
     is_by_pages: bool = False
     """Whether sessions should go on being grouped by their pages alone."""
 
 
-def start_with_additive_prior(search: Search, prior: Prior) -> Start:
-    """Take the best optimum that the search finds."""
+class _Candidate(NamedTuple):
+    prior: Prior
+    estimate: Estimate
+    trust: float
+    scores: np.ndarray
+
+
+def find_start(
+    corpus: Corpus, smoothing: Smoothing, effort: Effort, rng: np.random.Generator
+) -> Start:
+    """Search on a sample, and return the outcome in terms of ``corpus``."""
+    n_parameters = len(corpus.trie.keys) * effort.n_components
+    n_steps = np.clip(_SAMPLE_STEPS_PER_PARAMETER * n_parameters, *_SAMPLE_STEPS)
+    # However long the sessions are, it takes some hundreds of them to tell kinds apart.
+    n_steps = max(n_steps, 100 * effort.n_components * corpus.n_steps / corpus.n_sessions)
+    rows, trie, judge = corpus.draw(n_steps, rng), corpus.trie, None
+    if n_steps < corpus.n_steps:
+        trie = build_trie(corpus.alphabet, [rows.used_keys()])
+        rows = rows.renumbered(trie.keys)
+    if smoothing.pseudo_count is None and corpus.n_sessions >= MIN_SESSIONS:
+        rest, held = hold_out(rows, rng)
+        if held.n_rows and rest.n_rows >= effort.n_components:
+            rows, judge = rest, Judge(held)
+    search = Search(rows, corpus.of_rows(rows, trie), effort, corpus.n_steps, rng)
+
+    if smoothing.pseudo_count is not None:
+        start = _start_by_likelihood(search, smoothing)
+    elif judge is None:
+        start = _start_from_few(search, smoothing)
+    else:
+        start = _start_by_judge(search, judge)
+    counts = lane_table(len(corpus.trie.keys), effort.n_components)
+    carry_rows(start.estimate.counts, trie.keys, corpus.trie.keys, counts)
+    return start._replace(estimate=Estimate(counts, start.estimate.tilt, effort.n_components))
+
+
+def _start_by_likelihood(search: Search, smoothing: Smoothing) -> Start:
     # Without smoothing a probability that reaches zero stays there, which traps EM.
-    soft = prior._replace(strength=max(prior.strength, _SEARCH_PSEUDO_COUNT))
-    best = search.best_start(soft, search.n_init)
-    return Start(prior, search.improved(soft, best, search.affordable_patience()))
+    prior = search.corpus.prior(smoothing)
+    prior = prior.with_strength(max(prior.strength, _SEARCH_PSEUDO_COUNT))
+    best = search.improved(prior, search.best_start(prior), is_thorough=True)
+    return Start(smoothing, best)
 
 
-def start_with_pooled_prior(search: Search, prior: Prior, held_out: HeldOut | None) -> Start:
-    """Group the sessions by their pages, and depart from that only on clear evidence.
+def _start_from_few(search: Search, smoothing: Smoothing) -> Start:
+    """Group by pages, unless the order of pages explains more than fitting noise would."""
+    prior = search.corpus.prior(smoothing)
+    groups = _group_by_pages(search, prior)
+    if _share_on_own_pages(prior, groups) <= _APART:
+        free = search.improved(prior, search.best_start(prior))
+        n_free = np.count_nonzero(search.corpus.pooled) - prior.trie.boundary
+        noise = 1 + n_free * (search.effort.n_components - 1) / 2
+        if (
+            free.log_likelihood
+            > search.settle(prior, groups.moved_to(prior), 1).log_likelihood + noise
+        ):
+            return Start(smoothing, free)
+    return Start(smoothing, groups, is_by_pages=True)
 
-    The training likelihood cannot be the judge. Groups on separate parts of a site are exactly
-    one chain, so an estimate that mixes them up and fits noise would always beat the true one.
-    """
-    n_components, patience = search.n_components, 2 + search.n_components // 4
-    by_pages = pages_alone(prior)
-    grouped = search.best_start(by_pages, search.n_init)
-    grouped = search.improved(by_pages, grouped, patience)
-    groups = grouped._replace(tilt=np.ones_like(grouped.tilt)).retilted(prior, 3)
 
-    n_parameters = np.count_nonzero(search.corpus.pooled) * n_components
-    n_starts = search.n_init if search.corpus.n_steps > _STEPS_PER_PARAMETER * n_parameters else 1
-    are_apart = _exclusive_share(grouped, prior) > _APART
-    if held_out is None:
-        if not are_apart:
-            free = search.improved(prior, search.best_start(prior, search.n_init), patience)
-            noise = (n_parameters / n_components - prior.trie.boundary) * (n_components - 1) / 2
-            if free.log_likelihood > search.settle(prior, groups, 1).log_likelihood + noise + 1:
-                return Start(prior, free)
-        return Start(prior, groups, is_by_pages=True)
+def _start_by_judge(search: Search, judge: Judge) -> Start:
+    """Start from groups of pages and from single grams, and let held-out sessions decide."""
+    corpus = search.corpus
+    prior = corpus.prior(Smoothing(None, MODERATE_STRENGTH))
+    one_chain = untilted(corpus.trie, corpus.pooled[:, None])
+    if search.effort.n_components == 1:
+        return Start(Smoothing(None, judge.tuned(prior, one_chain).strength), one_chain)
 
-    strong = prior._replace(strength=_STRONG_STRENGTH)
-    best = _adapted(search, held_out, strong, search.settle(strong, groups, 15))
-    weak = prior._replace(strength=_WEAK_STRENGTH)
-    free = search.best_start(weak, n_starts)
-    best = _better(held_out, best, _adapted(search, held_out, weak, free))
-    moved = search.improved(best.prior, best.estimate, patience)
+    def judged(prior: Prior, estimate: Estimate) -> _Candidate:
+        return _Candidate(prior, estimate, *judge.trust(prior, estimate))
+
+    def adapted(prior: Prior, estimate: Estimate) -> _Candidate:
+        """Move the strength and the estimate towards each other."""
+        for _ in range(4):
+            advised = judge.tuned(prior, estimate)
+            if 0.5 < advised.strength / prior.strength < 2:
+                return judged(advised, estimate)
+            # Half way: sessions fitted under a weak prior ask for a strong one, and the reverse.
+            prior = prior.with_strength(math.sqrt(advised.strength * prior.strength))
+            estimate = search.settle(prior, estimate, 8)
+        return judged(prior, estimate)
+
+    def better(*candidates: _Candidate) -> _Candidate:
+        return max(candidates, key=lambda candidate: round(judge.total(candidate.scores), 6))
+
+    groups = _group_by_pages(search, prior)
+    weak, strong = prior.with_strength(_WEAK_STRENGTH), prior.with_strength(_STRONG_STRENGTH)
+    best = better(
+        adapted(strong, search.settle(strong, groups.moved_to(prior), 12)),
+        adapted(weak, search.best_start(weak)),
+    )
+    moved = search.improved(best.prior, best.estimate)
     if moved is not best.estimate:
-        best = _better(held_out, best, _adapted(search, held_out, best.prior, moved))
-    if search.crispness(by_pages, grouped) > _CRISP:
-        one_chain = search.one_chain()
-        scores = (
-            _scores(held_out, best),
-            held_out.scores(held_out.tuned(best.prior, one_chain), one_chain),
-        )
-        if not held_out.is_clearly_better(*scores, _MARGIN_IF_APART * are_apart):
-            return Start(held_out.tuned(best.prior, groups), groups, is_by_pages=True)
-    return best
+        best = better(best, adapted(best.prior, moved))
+
+    # Groups on separate parts of a site are exactly one chain. Likelihood cannot keep them
+    # apart, and EM would mix them up to fit noise, so they stay unless it finds much more.
+    if search.crispness(prior.by_pages_alone(), groups) > _CRISP:
+        served = groups.moved_to(prior)
+        kept = judged(judge.tuned(best.prior, served), served)
+        gains = best.scores - judge.scores(judge.tuned(best.prior, one_chain), one_chain)
+        margin = _MARGIN_IF_APART if _share_on_own_pages(prior, groups) > _APART else _MARGIN
+        if better(kept, best) is kept or not judge.is_clear_gain(gains, margin):
+            smoothing = smoothing_for(kept.prior, kept.trust, corpus.n_sessions)
+            return Start(smoothing, groups, is_by_pages=True)
+    return Start(smoothing_for(best.prior, best.trust, corpus.n_sessions), best.estimate)
 
 
-def _exclusive_share(estimate: Estimate, prior: Prior) -> float:
+def _group_by_pages(search: Search, prior: Prior) -> Estimate:
+    by_pages = prior.by_pages_alone()
+    return search.improved(by_pages, search.best_start(by_pages))
+
+
+def _share_on_own_pages(prior: Prior, estimate: Estimate) -> float:
     """Return the share of page views that fall to the main component of their page."""
-    starts = prior.trie.first_child[1 : prior.trie.boundary + 1]
-    is_used = np.diff(starts) > 0
-    views = np.add.reduceat(estimate.counts[: starts[-1]], starts[:-1][is_used])
-    return float(views.max(axis=1).sum() / views.sum()) if is_used.any() else 1.0
-
-
-def _adapted(search: Search, held_out: HeldOut, prior: Prior, estimate: Estimate) -> Start:
-    """Move the strength and the estimate towards each other."""
-    for _ in range(4):
-        advised = held_out.tuned(prior, estimate).strength
-        if 0.5 < advised / prior.strength < 2:
-            return Start(prior._replace(strength=advised), estimate)
-        # Half way only: sessions fitted under a weak prior ask for a strong one, and the reverse.
-        prior = prior._replace(strength=math.sqrt(advised * prior.strength))
-        estimate = search.settle(prior, estimate, 8)
-    return Start(prior, estimate)
-
-
-def _better(held_out: HeldOut, *starts: Start) -> Start:
-    return max(starts, key=lambda start: (held_out.rows.weights * _scores(held_out, start)).sum())
-
-
-def _scores(held_out: HeldOut, start: Start) -> np.ndarray:
-    prior, estimate, _ = start
-    return held_out.scores(prior, blended(prior, estimate, held_out.trust(prior, estimate)))
+    trie = prior.trie
+    pages = trie.suffix[trie.pairs]
+    columns = estimate.counts[trie.pairs, : estimate.n_components].T
+    views = np.array([np.bincount(pages, column, trie.boundary + 1)[:-1] for column in columns])
+    return float(views.max(axis=0).sum() / views.sum())

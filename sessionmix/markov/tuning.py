@@ -1,4 +1,4 @@
-"""Choose the strength of ``smoothing="auto"`` on sessions held out of the training data."""
+"""Choose the numbers of ``smoothing="auto"`` on sessions held out of the training data."""
 
 import math
 from collections.abc import Callable
@@ -9,89 +9,86 @@ import numpy as np
 from sessionmix.markov.counting import GramCounts
 from sessionmix.markov.em import Estimate
 from sessionmix.markov.expectation import log_likelihoods
-from sessionmix.markov.smoothing import Prior
+from sessionmix.markov.priors import Prior, Smoothing
 
+MIN_SESSIONS = 30
+"""Fewer sessions than this cannot spare any to hold out."""
+
+MODERATE_STRENGTH = 20.0
+
+_HELD_OUT_SHARE = 0.2
 _STRENGTHS = 0.05, 1e5
+_STRENGTH_FACTOR = 2.5
 _NOISE = 1.0  # nats; on a flatter curve the strength stays where it is
-_MIN_TRUST = 0.05
+_TRUSTS = 0.8, 0.6, 0.4, 0.25, 0.15, 0.08, 0.04
 _TOLERATED_LOSS = 5e-4  # nats per step
 
 
-class HeldOut:
+def hold_out(rows: GramCounts, rng: np.random.Generator) -> tuple[GramCounts, GramCounts]:
+    """Split the sessions at random into many to train on and a few to judge by."""
+    held = rows.drawn_weights(_HELD_OUT_SHARE, rng)
+    return rows.reweighted(rows.weights - held), rows.reweighted(held)
+
+
+class Judge:
     """Sessions that judge estimates made without them."""
 
-    def __init__(self, rows: GramCounts, n_threads: int | None) -> None:
-        self.rows = rows
-        self.n_threads = n_threads
+    def __init__(self, rows: GramCounts) -> None:
+        self._rows = rows
         # One robot with thousands of views must not outvote everybody else.
         lengths = np.add.reduceat(rows.repeats, rows.starts[:-1], dtype=float)
         longest = np.quantile(lengths, 0.99, weights=rows.weights, method="inverted_cdf")
         self._votes = np.minimum(1.0, longest / lengths)
-        self.n_steps = float((rows.weights * self._votes * lengths).sum())
+        self._n_steps = self.total(self._votes * lengths)
 
     def scores(self, prior: Prior, estimate: Estimate) -> np.ndarray:
-        return self._votes * log_likelihoods(self.rows, estimate.log_table(prior), self.n_threads)
+        """Return each row's log-likelihood, scaled down where it is very long."""
+        return self._votes * log_likelihoods(self._rows, estimate.log_table(prior), prior.n_threads)
 
-    def total(self, prior: Prior, estimate: Estimate) -> float:
-        return float((self.rows.weights * self.scores(prior, estimate)).sum())
+    def total(self, scores: np.ndarray) -> float:
+        return float((self._rows.weights * scores).sum())
 
-    def is_clearly_better(
-        self, scores: np.ndarray, others: np.ndarray, margin: float = 0.0
-    ) -> bool:
-        """Whether ``scores`` beat ``others`` by ``margin`` a step, and by more than chance."""
-        weights, gains = self.rows.weights, scores - others
-        mean = np.average(gains, weights=weights)
-        error = math.sqrt((weights * (gains - mean) ** 2).sum())
-        return bool(mean * weights.sum() > margin * self.n_steps + 2 * error)
+    def is_clear_gain(self, gains: np.ndarray, margin: float) -> bool:
+        """Whether differences in ``scores`` exceed ``margin`` a step by more than chance would."""
+        mean = np.average(gains, weights=self._rows.weights)
+        error = math.sqrt(self.total((gains - mean) ** 2))
+        return self.total(gains) > margin * self._n_steps + 2 * error
 
     def tuned(self, prior: Prior, estimate: Estimate) -> Prior:
         """Return ``prior`` with the strength under which ``estimate`` predicts best."""
 
         def score(strength: float) -> float:
-            return self.total(prior._replace(strength=strength), estimate)
+            return self.total(self.scores(prior.with_strength(strength), estimate))
 
-        return prior._replace(strength=_climb(score, prior.strength, 2.5, *_STRENGTHS))
+        return prior.with_strength(_climb(score, prior.strength))
 
-    def trust(self, prior: Prior, estimate: Estimate) -> float:
-        """Return the highest trust (see :func:`blended`) that costs next to no likelihood."""
-        tolerance = _TOLERATED_LOSS * self.n_steps
-        trust, score = 1.0, self.total(prior, estimate)
-        while trust > _MIN_TRUST:
-            lower = trust * 0.8 if trust > 0.7 else trust * 0.6
-            lower_score = self.total(prior, blended(prior, estimate, lower))
-            if lower_score < score + tolerance:
+    def trust(self, prior: Prior, estimate: Estimate) -> tuple[float, np.ndarray]:
+        """Return the highest trust that costs next to no likelihood, and its scores."""
+        trust, scores = 1.0, self.scores(prior, estimate)
+        for lower in _TRUSTS if estimate.n_components > 1 else ():
+            lower_scores = self.scores(prior, estimate.blended(prior, lower))
+            if self.total(lower_scores - scores) < _TOLERATED_LOSS * self._n_steps:
                 break
-            trust, score = lower, lower_score
-        return trust
+            trust, scores = lower, lower_scores
+        return trust, scores
 
 
-def blended(prior: Prior, estimate: Estimate, trust: float) -> Estimate:
-    """Share ``1 - trust`` of every session equally among the components.
-
-    This undoes overfitting where the data hold fewer kinds than there are components. At zero
-    the mixture is one chain, but on the way each session keeps its likeliest component.
-    """
-    if trust == 1:
-        return estimate
-    real = slice(estimate.n_components)
-    counts = estimate.counts * trust
-    counts[:, real] += (1 - trust) * estimate.counts[:, real].mean(axis=1, keepdims=True)
-    tilt = trust * estimate.tilt + (1 - trust)
-    return Estimate(counts, tilt, estimate.n_components).retilted(prior, 2)
+def smoothing_for(prior: Prior, trust: float, n_sessions: float) -> Smoothing:
+    """State a ``trust`` found on ``n_sessions`` so that it grows with more of them."""
+    return Smoothing(None, float(prior.strength), n_sessions * (1 - trust) / trust)
 
 
-def _climb(
-    score: Callable[[float], float], start: float, factor: float, low: float, high: float
-) -> float:
-    """Step from ``start`` by ``factor`` while the score rises, then refine by a parabola."""
-    start = min(max(start, low), high)
-    height = cache(lambda step: score(start * factor**step))
+def _climb(score: Callable[[float], float], start: float) -> float:
+    """Step from ``start`` by a fixed factor while the score rises, then refine by a parabola."""
+    low, high = _STRENGTHS
+    height = cache(lambda step: score(start * _STRENGTH_FACTOR**step))
     step, direction = 0, 1 if height(1) > height(0) else -1
-    while height(step + direction) > height(step) + _NOISE:
+    while (
+        low < start * _STRENGTH_FACTOR**step < high
+        and height(step + direction) > height(step) + _NOISE
+    ):
         step += direction
-        if not low < start * factor**step < high:
-            return min(max(start * factor**step, low), high)
     left, middle, right = height(step - 1), height(step), height(step + 1)
     curvature = 2 * middle - left - right
     shift = (right - left) / (2 * curvature) if curvature > _NOISE else 0.0
-    return start * factor ** (step + min(max(shift, -0.5), 0.5))
+    return min(max(start * _STRENGTH_FACTOR ** (step + min(max(shift, -0.5), 0.5)), low), high)

@@ -8,7 +8,7 @@ import numpy as np
 from sessionmix._compute.partitions import LocalPartitions, Partitions, balanced_ranges
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.conversion import as_sessions, join_sessions
-from sessionmix.sessions.encoding import offsets_of
+from sessionmix.sessions.ragged import offsets_of
 
 VIEWS_PER_PARTITION = 2**23
 """Large, so that merging equal sessions pays and a cluster's tasks outweigh their overhead."""

@@ -1,0 +1,129 @@
+"""Does the default fit find what is there?"""
+
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score
+
+import sessionmix as sm
+from benchmarks.markov_baseline import reference_chain_bits, split
+
+CLICKCLUST = {2: -55042.1, 3: -54140.9, 4: -53533.4, 5: -53131.6}
+
+
+@pytest.mark.parametrize(
+    "sessions",
+    [
+        "abc abc abc xyz xyz xyz",
+        "hab hab hab hcd hcd hcd",
+        "abc abc abc cba cba cba",
+        "ha ha ha hb hb hb",
+        "a a a b b b",
+        "ab aba abab cd cdc dcdc",
+        "hab haba hba hcd hdc hcdd",
+        "hsc hssc hs hbp hb hbpp",
+    ],
+)
+def test_six_sessions_in_two_plain_groups_are_separated_on_every_seed(sessions):
+    X = [list(session) for session in sessions.split()]
+    for seed in range(20):
+        labels = sm.MarkovMixture(2, random_state=seed).fit_predict(X)
+        assert adjusted_rand_score([0, 0, 0, 1, 1, 1], labels) == 1
+
+
+@pytest.mark.parametrize("sizes", [(5, 1), (20, 15), (90, 10), (4000, 300)])
+@pytest.mark.parametrize("paths", [("hab", "hcd"), ("ha", "hb"), ("a", "b"), ("abc", "cba")])
+def test_two_repeated_paths_are_separated(sizes, paths):
+    X = [list(paths[0])] * sizes[0] + [list(paths[1])] * sizes[1]
+    for seed in range(5):
+        labels = sm.MarkovMixture(2, random_state=seed).fit_predict(X)
+        assert labels.tolist() == [0] * sizes[0] + [1] * sizes[1]
+
+
+@pytest.mark.parametrize(("n_groups", "n_sessions"), [(2, 20), (2, 200), (2, 3000), (5, 300)])
+def test_groups_on_separate_pages_stay_apart_though_they_are_one_chain(n_groups, n_sessions):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        groups = rng.integers(n_groups, size=n_sessions)
+        X = [(5 * group + rng.integers(5, size=rng.integers(3, 8))).tolist() for group in groups]
+        labels = sm.MarkovMixture(n_groups, random_state=seed).fit_predict(X)
+        assert adjusted_rand_score(groups, labels) == 1
+
+
+def test_groups_that_differ_only_in_order_are_found():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(3, size=600)
+    strides = np.where(
+        rng.random((600, 12)) < 0.7, groups[:, None] + 1, rng.integers(11, size=(600, 12))
+    )
+    X = (rng.integers(11, size=(600, 1)) + strides.cumsum(axis=1)) % 11
+    assert adjusted_rand_score(groups, sm.MarkovMixture(3, random_state=0).fit_predict(X)) > 0.95
+
+
+def test_a_planted_mixture_is_recovered_in_order_of_size(planted, model):
+    assert (model.labels_ == planted[1]).mean() > 0.9
+    assert model.weights_ == pytest.approx([0.5, 0.3, 0.2], abs=0.03)
+    assert model.converged_
+
+
+def test_split_and_merge_finds_small_components():
+    def total_score(split_merge):
+        models = (
+            sm.MarkovMixture(5, n_init=1, smoothing=0.1, split_merge=split_merge, random_state=seed)
+            for seed in range(6)
+        )
+        return sum(model.fit(X).score(X) for model in models)
+
+    X, _ = sm.datasets.make_markov_sessions(
+        3000, n_components=5, weights=[50, 30, 10, 6, 4], random_state=1
+    )
+    assert total_score(True) > total_score(False) + 0.05
+
+
+@pytest.mark.filterwarnings("ignore:.*clusters are empty")
+@pytest.mark.parametrize(("n_sessions", "n_pages"), [(3000, 17), (1500, 300)])
+def test_needless_components_cost_next_to_nothing(n_sessions, n_pages):
+    X, _ = sm.datasets.make_markov_sessions(
+        n_sessions, n_components=1, n_pages=n_pages, random_state=0
+    )
+    train, test = split(X, 0)
+    model = sm.MarkovMixture(8, random_state=0).fit(train)
+    assert model.bits_per_event(test) < reference_chain_bits(train, test) + 0.005
+
+
+def test_an_empty_cluster_is_reported():
+    X = [["a", "b"]] * 50 + [["a", "b", "b"]]
+    with pytest.warns(ConvergenceWarning, match="1 of the 2 clusters are empty"):
+        labels = sm.MarkovMixture(2, smoothing=100, random_state=0).fit_predict(X)
+    assert len(set(labels)) == 1
+
+
+def test_running_out_of_passes_is_reported(planted):
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        assert not sm.MarkovMixture(3, max_iter=1, random_state=0).fit(planted[0]).converged_
+
+
+def test_a_tolerance_of_zero_runs_every_pass():
+    assert sm.MarkovMixture(1, tol=0, max_iter=7).fit([["a", "b"]]).n_iter_ == 7
+
+
+@pytest.mark.parametrize("n_components", CLICKCLUST)
+def test_msnbc323_reaches_the_likelihood_of_clickclust(data_dir, n_components):
+    X = sm.read_sequences(data_dir / "msnbc/msnbc323.txt")
+    models = (
+        sm.MarkovMixture(n_components, smoothing=0, end_state=False, random_state=seed)
+        for seed in range(10)
+    )
+    assert sum(m.fit(X).score_samples(X).sum() >= CLICKCLUST[n_components] for m in models) >= 9
+
+
+def test_one_chain_on_msnbc323_has_the_known_likelihood(data_dir):
+    X = sm.read_sequences(data_dir / "msnbc/msnbc323.txt")
+    model = sm.MarkovMixture(1, smoothing=0, end_state=False).fit(X)
+    assert model.score_samples(X).sum() == pytest.approx(-56825.6, abs=0.05)
+
+
+def test_a_longer_memory_predicts_msnbc_better(data_dir):
+    train, test = split(sm.read_sequences(data_dir / "msnbc/msnbc990928.seq.gz")[:100_000], 0)
+    first, second = (sm.MarkovMixture(4, order=n, random_state=0).fit(train) for n in (1, 2))
+    assert second.bits_per_event(test) < first.bits_per_event(test) - 0.01

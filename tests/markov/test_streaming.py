@@ -1,0 +1,69 @@
+"""Going on from an earlier fit: partial_fit and warm_start."""
+
+import copy
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import sessionmix as sm
+
+
+def test_batches_end_close_to_a_fit_on_everything(data_dir):
+    X = sm.read_sequences(data_dir / "msnbc/msnbc990928.seq.gz")
+    train, test, rng = X[:200_000], X[200_000:300_000], np.random.default_rng(0)
+    online = sm.MarkovMixture(5, random_state=0)
+    for _ in range(3):
+        for batch in np.split(rng.permutation(len(train)), 40):
+            online.partial_fit(train[batch])
+    whole = sm.MarkovMixture(5, random_state=0).fit(train)
+    assert online.bits_per_event(test) < whole.bits_per_event(test) + 0.01
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_one_chain_in_batches_equals_one_chain_on_everything(order):
+    batches = [[["m", "n"], ["n", "n", "m"]], [["a", "m", "z"]], [["z"], ["m", "n", "b"]]]
+    everything = [session for batch in batches for session in batch]
+    online = sm.MarkovMixture(1, order=order, smoothing=0.5)
+    for batch in batches:
+        online.partial_fit(batch)
+    whole = sm.MarkovMixture(1, order=order, smoothing=0.5).fit(everything)
+    assert online.states_.tolist() == ["a", "b", "m", "n", "z"]
+    assert_allclose(online.score_samples(everything), whole.score_samples(everything))
+
+
+def test_a_new_page_joins_the_component_whose_sessions_bring_it():
+    buyers, readers = [["home", "shop", "cart"]] * 40, [["home", "blog", "post"]] * 20
+    model = sm.MarkovMixture(2, random_state=0).partial_fit(buyers + readers)
+    model.partial_fit([["home", "blog", "about", "post"]] * 20 + buyers)
+    assert model.labels_.tolist() == [1] * 20 + [0] * 40
+    assert model.predict_next([["home", "blog", "about"]], top_k=1)[0] == "post"
+
+
+def test_a_weak_first_batch_does_not_fix_the_smoothing_for_good():
+    X, _ = sm.datasets.make_markov_sessions(7000, n_components=1, n_pages=200, random_state=0)
+    train, test = X[:5000], X[5000:]
+    online = sm.MarkovMixture(4, random_state=0).partial_fit(train[:20])
+    for first in range(20, 5000, 500):
+        online.partial_fit(train[first : first + 500])
+    assert online.bits_per_event(test) < sm.MarkovMixture(1).fit(train).bits_per_event(test) + 0.03
+
+
+def test_warm_start_keeps_cluster_identities_when_sizes_and_pages_change(planted, model):
+    X, kinds = planted
+    is_kept = (kinds == 2) | (np.arange(len(X)) % 4 == 0)
+    later = [*X[is_kept], ["a new page"]]
+    warm = copy.deepcopy(model).set_params(warm_start=True).fit(later)
+    assert warm.weights_.argmax() == 2
+    assert (warm.labels_[:-1] == kinds[is_kept]).mean() > 0.9
+    assert "a new page" in warm.states_
+
+
+@pytest.mark.parametrize(
+    "change", [{"n_components": 2}, {"order": 2}, {"end_state": False}, {"smoothing": 1}]
+)
+def test_going_on_with_another_model_is_refused_and_loses_nothing(planted, model, change):
+    changed = copy.deepcopy(model).set_params(**change)
+    with pytest.raises(ValueError, match=f"{next(iter(change))}=.* differs from the last fit"):
+        changed.partial_fit(planted[0])
+    assert changed.score(planted[0]) == model.score(planted[0])
