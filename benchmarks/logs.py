@@ -30,7 +30,7 @@ FOLDER = TemporaryDirectory()
 def generated_log(n_lines: int, seed: int = 0) -> Path:
     """Return a generated log of exactly ``n_lines``."""
     whole, path = Path(FOLDER.name, "whole.log"), Path(FOLDER.name, f"{n_lines}-{seed}.log")
-    sm.datasets.make_access_log(whole, n_lines // 14, random_state=seed)
+    sm.datasets.make_access_log(whole, n_lines // 16 + 50, random_state=seed)
     with whole.open("rb") as source, path.open("wb") as file:
         file.writelines(islice(source, n_lines))
     return path
@@ -87,7 +87,7 @@ def _compare(name: str, path: Path) -> None:
     if by_pandas < 1:
         by_pandas = best_seconds(lambda: sessions_by_pandas(path), budget=1)
     to_sessions = best_seconds(lambda: sm.sessionize(sm.read_log(path)))
-    reading = best_seconds(lambda: sm.read_log(path))
+    reading = best_seconds(lambda: sm.read_log(path).requests)
     by_polars = best_seconds(lambda: fields_by_polars(path))
     print_row(
         name,
@@ -157,13 +157,15 @@ def containers() -> None:
 
 _WEIGH = """
 import json, sys, time, sessionmix as sm
+def peak():  # unlike getrusage, this leaves out the parent's peak
+    line = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+    return int(line.split()[1]) * 1024 / 1e6
 start = time.perf_counter()
 log = sm.read_log(sys.argv[1])
 sessions = sm.sessionize(log)
-seconds = time.perf_counter() - start
-# Unlike getrusage, this leaves out the parent's peak.
-peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
-print(json.dumps([log.counts["lines"], len(sessions), seconds, int(peak.split()[1]) * 1024 / 1e6]))
+cells = [log.counts["lines"], len(sessions), time.perf_counter() - start, peak()]
+log.requests
+print(json.dumps([*cells, peak()]))
 """
 
 
@@ -172,6 +174,7 @@ def memory() -> None:
     print_header(
         "Ten million lines to sessions, in a new process",
         *("file (MB)", "lines", "sessions", "seconds, with imports", "peak memory (MB)"),
+        "after log.requests (MB)",
     )
     path = generated_log(10_000_000)
     result = subprocess.run([sys.executable, "-c", _WEIGH, path], capture_output=True, check=True)

@@ -58,6 +58,11 @@ def test_fetching_robots_txt_marks_that_visitor_throughout_the_log(read, monkeyp
     assert column(read(lines, drop_robots="user_agent"), "page") == ["/a", "/b", "/c"]
 
 
+def test_a_robot_does_not_take_named_users_of_its_address_with_it(read):
+    log = read([line("/robots.txt"), line("/a"), line("/b", user="u1")], user="remote_user")
+    assert column(log, "page") == ["/b"]
+
+
 def test_query_strings(read):
     lines = [line("/item?ref=mail&id=7"), line("/item?id=8"), line("/item")]
     assert column(read(lines), "page") == ["/item"] * 3
@@ -69,10 +74,10 @@ def test_query_strings(read):
 
 
 def test_users(read):
-    lines = [line(user="ann lee"), line(agent="-")]
+    lines = [line(user="front desk"), line(agent="-")]
     assert column(read(lines), "user") == [f"192.0.2.1 {FIREFOX}", "192.0.2.1"]
     assert column(read(lines, user="address"), "user") == ["192.0.2.1"] * 2
-    assert column(read(lines, user="remote_user"), "user") == ["ann lee", "192.0.2.1"]
+    assert column(read(lines, user="remote_user"), "user") == ["front desk", "192.0.2.1"]
 
 
 @pytest.mark.parametrize(

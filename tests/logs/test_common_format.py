@@ -116,6 +116,7 @@ def test_the_offset_may_change(read):
         line(client="Oct 10 13:55:36 web1 nginx: 192.0.2.1"),
         line()[:-1],
         line()[:30],
+        line()[:-9] + line(),
         "\x01junk\x00junk",
     ],
 )
@@ -127,7 +128,7 @@ def test_a_bad_line_is_listed_and_spoils_no_other(read, bad):
 
 def test_a_file_saved_on_windows_reads_as_the_clean_one(read):
     lines = [line("/a"), line("/b")]
-    saved = "\ufeff" + "\r\n \r\n".join(lines)
+    saved = "\ufeff" + "\r\n \r\n\ufeff".join(lines)
     assert read(saved.encode()).requests.equals(read(lines).requests)
 
 

@@ -69,9 +69,10 @@ def test_pieces_can_be_parsed_and_finished_apart(shop):
     pieces = sent(plan_pieces(shop, options, 40_000))
     parsed = [sent(parse_piece(piece, Cleaner(options))) for piece in pieces]
     census = sent(take_census([batch.summary for piece in parsed for batch in piece], options))
-    views = pl.concat(finish_piece(piece, census)[1] for piece in parsed)
+    logs, whole = [sent(finish_piece(piece, census)) for piece in parsed], read_log(shop)
     assert len(pieces) > 3
-    assert views.equals(read_log(shop).page_views)
+    assert pl.concat(log.page_views for log in logs).equals(whole.page_views)
+    assert {name: sum(log.counts[name] for log in logs) for name in whole.counts} == whole.counts
 
 
 def test_a_compressed_copy_beside_its_original_is_read_once(tmp_path):
@@ -124,6 +125,8 @@ def test_a_mostly_unreadable_file_is_refused_even_among_good_ones(write):
         (lambda: gzip.compress((b"x" * 99 + b"\n") * 20_000) * 1000, "first is line 1: 'xxx"),
         (lambda: gzip.compress(line().encode())[:-9], "damaged or unfinished gzip"),
         (lambda: line().encode("utf-16"), "UTF-16"),
+        (lambda: f"{line()}\r{line()}\r".encode(), "CR alone"),
+        (lambda: b"#Fields: time c-ip cs-uri\n10:00:00 ::1 /", "hold the date"),
         (lambda: bz2.compress(line().encode(), 1), "not by gzip"),
     ],
 )

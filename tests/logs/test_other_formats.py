@@ -16,7 +16,7 @@ EPOCH = int(TIME.timestamp())
     [
         (
             r'LogFormat "%v:%p %h %l %u %t \"%r\" %>s %O \"%!200,304{Referer}i\"" vhost',
-            f'x:80 192.0.2.1 - Ann Lee [{STAMP}] "GET /a?b HTTP/1.1" 200 5 "-"',
+            f'x:80 192.0.2.1 - front desk [{STAMP}] "GET /a?b HTTP/1.1" 200 5 "-"',
         ),
         (
             r"%a\t%{%Y-%m-%d %T}t\t%m\t%U%q\t100%%",
@@ -152,7 +152,8 @@ def test_broken_json_lines_spoil_no_other(read):
     good = json.dumps({"ts": EPOCH, "status": 200, "request": request}).encode()
     stray = good.replace(b"\\u00e9", b"\xe9")
     bad = [b'{"level":"info","ts":1728561336,"msg":"started"}', good[:50], b'{"a":}', b"[1]"]
-    log = read(b"\n".join([bad[0], good, *bad[1:], stray, good, good, good]))
+    huge = good.replace(b'"status"', b'"id": 1' + b"0" * 40 + b', "status"')
+    log = read(b"\n".join([bad[0], good, *bad[1:], stray, huge, good, good]))
     assert column(log, "url") == ['/"é', '/"%e9', '/"é', '/"é', '/"é']
     assert set(column(log, "user")) == {f"192.0.2.1 {FIREFOX}"}
     assert log.malformed["line"].to_list() == [1, 3, 4, 5]

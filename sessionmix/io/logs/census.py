@@ -7,10 +7,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from sessionmix.io.logs import lazy_polars as pl
+from sessionmix.io.logs.cleaning import REASONS
 from sessionmix.io.logs.options import LogOptions
 from sessionmix.io.logs.pieces import Batch, Summary
-from sessionmix.io.logs.tallies import check_readable
+from sessionmix.io.logs.result import AccessLog, CodedRequests
+from sessionmix.io.logs.tallies import check_readable, list_malformed
 
 _PROXY_SHARE = 0.9
 _PROXY_MIN_VIEWS = 100
@@ -23,6 +27,7 @@ class Census(NamedTuple):
     """The visitors to drop because they asked for robots.txt."""
     main_site: str | None
     """The busiest host, if pages of other hosts have to be told from its own."""
+    keep_parameters: tuple[str, ...]
 
 
 def take_census(summaries: Sequence[Summary], options: LogOptions) -> Census:
@@ -36,11 +41,16 @@ def take_census(summaries: Sequence[Summary], options: LogOptions) -> Census:
     return Census(
         sorted(robots) if "robots.txt" in options.robot_rules else [],
         max(sorted(sites), key=sites.__getitem__) if len(sites) > 1 and not options.hosts else None,
+        options.keep_parameters,
     )
 
 
-def finish_piece(batches: Sequence[Batch], census: Census) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return the final requests and page views of some batches, given the whole log's census."""
+def finish_piece(batches: Sequence[Batch], census: Census) -> AccessLog:
+    """Return the log that some consecutive batches make, given the whole log's census.
+
+    The page views and counts of a log's pieces add up to the log's own. Malformed lines are
+    numbered from the first of these batches.
+    """
     requests = pl.concat(batch.requests for batch in batches)
     views = pl.concat(batch.views for batch in batches)
     if census.robots:
@@ -55,7 +65,22 @@ def finish_piece(batches: Sequence[Batch], census: Census) -> tuple[pl.DataFrame
         views = views.with_columns(
             page=pl.when(site != census.main_site).then(with_site).otherwise(page)
         )
-    return requests.drop("visitor"), views.drop("site")
+
+    tallies = [tally for batch in batches for tally in batch.summary.tallies]
+    malformed = list_malformed(tallies)
+    n_dropped = np.bincount(requests["dropped"].to_physical().drop_nulls(), minlength=len(REASONS))
+    counts = {
+        "lines": sum(tally.n_lines for tally in tallies),
+        "page_view": len(views),
+        **dict(zip(REASONS, n_dropped.tolist(), strict=True)),
+        "malformed": len(malformed),
+        "comment": sum(tally.n_comments for tally in tallies),
+        "blank": sum(tally.n_blank for tally in tallies),
+    }
+    coded = CodedRequests(
+        requests.drop("visitor"), [(len(batch.requests), batch.texts) for batch in batches]
+    )
+    return AccessLog(coded, views.drop("site"), counts, malformed, census.keep_parameters)
 
 
 def _check_keys(summaries: Sequence[Summary], options: LogOptions) -> None:

@@ -80,7 +80,7 @@ class Cleaner:
         if options.robot_agents:
             yield "robot", agent.numbers(options.robot_agents.search)
         if options.hosts is not None:
-            if len(status) and not any(requests.host.values):
+            if any(requests.url.values) and not any(requests.host.values):
                 raise ValueError(
                     f"hosts={list(options.hosts)} cannot be applied, because the log does not say "
                     "which host was asked for. Leave it out, or pass a format= that has the host."
@@ -127,16 +127,10 @@ def _url_tests(options: LogOptions) -> dict[str, pl.Expr]:
     }
 
 
-def visitors_of(requests: Requests) -> Coded:
-    """Join each request's address and user agent into one name."""
-    return requests.client.combine(
+def visitors_of(requests: Requests, options: LogOptions) -> Coded:
+    """Name who made each request, by the chosen field or else by address and user agent."""
+    visitors = requests.client.combine(
         requests.user_agent,
         lambda client, agent: f"{client} {agent}" if client and agent else client,
     )
-
-
-def users_of(requests: Requests, visitors: Coded, options: LogOptions) -> Coded:
-    """Return each request's user. One who lacks the chosen field is known as a visitor."""
-    if options.user_field:
-        return requests.user.otherwise(visitors)
-    return requests.client if options.user == "address" else visitors
+    return requests.user.otherwise(visitors) if options.user_field else visitors

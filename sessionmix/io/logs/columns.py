@@ -72,8 +72,4 @@ class Coded(NamedTuple):
 
     def to_series(self, dtype: Any) -> pl.Series:
         """Return the value of every row, or null."""
-        return self.spread(self.value_series().cast(dtype))
-
-    def spread(self, per_value: pl.Series) -> pl.Series:
-        """Give each row the entry of its value. Equal strings share their memory."""
-        return per_value[self.codes.view(np.uint32)]
+        return self.value_series().cast(dtype)[self.codes.view(np.uint32)]

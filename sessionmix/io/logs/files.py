@@ -110,7 +110,9 @@ def _whole_lines(file: Any, span: Span, n_bytes: int) -> Iterator[bytes]:
         if not chunk:
             return
         _check_line_lengths(chunk, span.path)
-        yield chunk if start else chunk.removeprefix(codecs.BOM_UTF8)
+        if b"\n" not in chunk and b"\r" in chunk.strip():
+            raise ValueError(f"{span.path} ends its lines with CR alone. Save it with LF or CRLF.")
+        yield chunk.removeprefix(codecs.BOM_UTF8)
         if not chunk.endswith(b"\n"):  # the server may have written the rest of the line by now
             return
         start += len(chunk)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -23,23 +23,22 @@ def scan_json(lines: Lines, wanted: np.ndarray, layout: Layout) -> Fields:
     A field is named by its key, with dots for nesting and ``|`` between alternatives.
     """
     paths = {role: _paths(name) for role, name in layout.roles.items()}
-    schema = _schema([path for alternatives in paths.values() for path in alternatives])
     texts = lines.pick(wanted)
-    is_object = [text.startswith(b"{") and text.endswith(b"}") for text in texts]
-    entries = _parse(list(compress(texts, is_object)), schema)
-    if entries is None:  # one broken line fails them all, so mend or check each
-        texts = [_BYTE_ESCAPE.sub(rb"\1\2\2\3", text) for text in texts]
-        is_json = pl.Series(texts).cast(pl.String).str.json_path_match("$").is_not_null()
-        is_object = (is_json & pl.Series(is_object)).to_list()
-        entries = _parse(list(compress(texts, is_object)), schema)
-    if entries is None:
-        entries, is_object = pl.DataFrame(schema=schema), [False] * len(texts)
+    is_object = np.array([text[:1] == b"{" and text[-1:] == b"}" for text in texts], dtype=bool)
+    texts, rows = list(compress(texts, is_object)), wanted[is_object]
+    entries = _parse_together(texts, _schema(list(chain.from_iterable(paths.values()))))
+    field = _parsed_field
+    if entries is None:  # one broken line fails them all, so take the slow way
+        mended = pl.Series("line", [_BYTE_ESCAPE.sub(rb"\1\2\2\3", text) for text in texts])
+        is_json = mended.cast(pl.String).str.json_path_match("$").is_not_null()
+        entries, rows = mended.filter(is_json).cast(pl.String).to_frame(), rows[is_json.to_numpy()]
+        field = _matched_field
     columns = entries.select(
-        pl.coalesce(map(_field, alternatives)).alias(role) for role, alternatives in paths.items()
+        pl.coalesce(map(field, alternatives)).alias(role) for role, alternatives in paths.items()
     )
     spans = {column.name: _spans(_first_of_lists(column.fill_null(""))) for column in columns}
     absent = frozenset(layout.roles[column.name] for column in columns if not column.count())
-    return Fields(wanted[np.array(is_object, dtype=bool)], spans, absent if len(entries) else None)
+    return Fields(rows, spans, absent if len(rows) else None)
 
 
 def _paths(name: str) -> list[tuple[str, ...]]:
@@ -55,7 +54,7 @@ def _schema(paths: list[tuple[str, ...]]) -> dict[str, Any]:
     return schema
 
 
-def _parse(texts: list[bytes], schema: dict[str, Any]) -> pl.DataFrame | None:
+def _parse_together(texts: list[bytes], schema: dict[str, Any]) -> pl.DataFrame | None:
     if not texts:
         return pl.DataFrame(schema=schema)
     try:
@@ -65,11 +64,15 @@ def _parse(texts: list[bytes], schema: dict[str, Any]) -> pl.DataFrame | None:
     return entries if len(entries) == len(texts) else None
 
 
-def _field(path: tuple[str, ...]) -> pl.Expr:
+def _parsed_field(path: tuple[str, ...]) -> pl.Expr:
     field = pl.col(path[0])
     for key in path[1:]:
         field = field.struct.field(key)
     return field
+
+
+def _matched_field(path: tuple[str, ...]) -> pl.Expr:
+    return pl.col("line").str.json_path_match("$" + "".join(f"[{key!r}]" for key in path))
 
 
 def _first_of_lists(values: pl.Series) -> pl.Series:

@@ -85,6 +85,7 @@ def with_chosen_fields(layout: Layout, client: str | None, user: str | None) -> 
         roles["user"] = _find_field(layout, "user", user)
     for need, ways in {
         "the time": {"time"},
+        "the date": {"date" if layout.name == "W3C" else "time"},
         "the URL": {"request", "url"},
         "the client": {"prefix", "client", "client_and_port", "forwarded", "chosen_client", "user"},
     }.items():
@@ -112,4 +113,4 @@ def _find_field(layout: Layout, argument: str, name: str) -> str:
 
 def _listed_fields(layout: Layout) -> str:
     names = layout.roles.values() if layout.is_json else (step.name for step in layout.steps)
-    return ", ".join(filter(None, names))
+    return ", ".join(filter(None, names)) or "none"

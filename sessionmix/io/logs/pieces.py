@@ -10,7 +10,7 @@ import numpy as np
 from sessionmix.io.logs import files
 from sessionmix.io.logs import lazy_polars as pl
 from sessionmix.io.logs.addresses import site_name
-from sessionmix.io.logs.cleaning import KEPT, REASONS, Cleaner, users_of, visitors_of
+from sessionmix.io.logs.cleaning import KEPT, REASONS, Cleaner, visitors_of
 from sessionmix.io.logs.columns import Coded
 from sessionmix.io.logs.decoding import MISSING
 from sessionmix.io.logs.passages import Passage, groups_of, passages_of, read_group
@@ -18,6 +18,7 @@ from sessionmix.io.logs.planning import Piece
 from sessionmix.io.logs.tallies import Tally, tally_group
 
 _BUSIEST_KEPT = 100
+_TEXT_COLUMNS = ("client", "url", "referrer", "user_agent")
 
 
 class Summary(NamedTuple):
@@ -25,7 +26,7 @@ class Summary(NamedTuple):
 
     tallies: list[Tally]
     robots: list[str]
-    """The visitors (address and user agent) that asked for robots.txt."""
+    """The visitors that asked for robots.txt."""
     n_views: int
     views_by_client: dict[str, int]
     """Only the busiest, which is enough to find one that makes nearly all views."""
@@ -37,6 +38,8 @@ class Batch(NamedTuple):
     """Some requests with their ``visitor``, and their page views with their ``site``."""
 
     requests: pl.DataFrame
+    texts: dict[str, pl.Series]
+    """The values of those columns of ``requests`` that hold codes."""
     views: pl.DataFrame
     summary: Summary
 
@@ -54,20 +57,19 @@ def parse_piece(piece: Piece, cleaner: Cleaner) -> list[Batch]:
 def _parse_group(group: Sequence[Passage], cleaner: Cleaner) -> Batch:
     reading = read_group(group, cleaner.options)
     tallies, requests = tally_group(group, reading), reading.requests
-    urls = requests.url.value_series()
-    reasons, robots_txt = cleaner.classify(requests, urls)
-    visitors = visitors_of(requests)
-    users = users_of(requests, visitors, cleaner.options)
+    texts = {name: getattr(requests, name).value_series() for name in _TEXT_COLUMNS}
+    reasons, robots_txt = cleaner.classify(requests, texts["url"])
+    visitors = visitors_of(requests, cleaner.options)
     frame = pl.DataFrame(
         {
-            "client": requests.client.to_series(pl.String),
+            "client": requests.client.codes,
             "time": pl.Series(requests.time).cast(pl.Datetime("us", "UTC")),
             "method": requests.method.to_series(pl.Categorical),
-            "url": requests.url.spread(urls),
+            "url": requests.url.codes,
             "status": _nullable(requests.status.astype(np.int16)),
             "bytes": _nullable(requests.bytes),
-            "referrer": requests.referrer.to_series(pl.String),
-            "user_agent": requests.user_agent.to_series(pl.String),
+            "referrer": requests.referrer.codes,
+            "user_agent": requests.user_agent.codes,
             "host": requests.host.to_series(pl.Categorical),
             "dropped": Coded(reasons.astype(np.int32), [*REASONS, ""]).to_series(pl.Enum(REASONS)),
             "visitor": visitors.to_series(pl.Categorical),
@@ -75,20 +77,20 @@ def _parse_group(group: Sequence[Passage], cleaner: Cleaner) -> Batch:
     )
     rows = np.flatnonzero(reasons == KEPT)
     sites = requests.host.take(rows).map(site_name).distinct()
+    clients = requests.client.take(rows).distinct()
+    is_by_address = cleaner.options.user == "address"
     views = pl.DataFrame(
         {
-            "user": frame["visitor"][rows]
-            if users is visitors
-            else users.take(rows).to_series(pl.Categorical),
+            "user": clients.to_series(pl.Categorical) if is_by_address else frame["visitor"][rows],
             "time": frame["time"][rows],
             "page": cleaner.pages(requests.url.take(rows)).to_series(pl.Categorical),
             "site": sites.to_series(pl.Categorical),
         }
     )
-    clients = _counted(requests.client.take(rows).distinct(), _BUSIEST_KEPT)
+    busiest = _counted(clients, _BUSIEST_KEPT)
     robots = visitors.take(robots_txt).values
-    summary = Summary(tallies, robots, len(rows), clients, _counted(sites), reading.absent_keys)
-    return Batch(frame, views, summary)
+    summary = Summary(tallies, robots, len(rows), busiest, _counted(sites), reading.absent_keys)
+    return Batch(frame, texts, views, summary)
 
 
 def _nullable(numbers: np.ndarray) -> pl.Series:

@@ -3,17 +3,14 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from sessionmix._compute.threads import thread_map
 from sessionmix._support.checks import check_threads
 from sessionmix.io.logs.census import finish_piece, take_census
-from sessionmix.io.logs.cleaning import KEPT, REASONS, Cleaner
+from sessionmix.io.logs.cleaning import Cleaner
 from sessionmix.io.logs.options import PAGE_STATUSES, check_options
 from sessionmix.io.logs.pieces import parse_piece
 from sessionmix.io.logs.planning import plan_pieces
 from sessionmix.io.logs.result import AccessLog
-from sessionmix.io.logs.tallies import list_malformed
 
 
 def read_log(
@@ -135,17 +132,4 @@ def read_log(
     parsed = thread_map(parse, plan_pieces(paths, options), n_threads)
     batches = [batch for piece in parsed for batch in piece]
     census = take_census([batch.summary for batch in batches], options)
-    requests, page_views = finish_piece(batches, census)
-
-    tallies = [tally for batch in batches for tally in batch.summary.tallies]
-    malformed = list_malformed(tallies)
-    n_dropped = np.bincount(requests["dropped"].to_physical().fill_null(KEPT), minlength=KEPT)
-    counts = {
-        "lines": sum(tally.n_lines for tally in tallies),
-        "page_view": len(page_views),
-        **dict(zip(REASONS, n_dropped[:KEPT].tolist(), strict=True)),
-        "malformed": len(malformed),
-        "comment": sum(tally.n_comments for tally in tallies),
-        "blank": sum(tally.n_blank for tally in tallies),
-    }
-    return AccessLog(requests, page_views, counts, malformed, options.keep_parameters)
+    return finish_piece(batches, census)

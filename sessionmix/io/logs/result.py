@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sessionmix.io.logs import lazy_polars as pl
 from sessionmix.io.logs.links import followed_links
@@ -11,9 +10,29 @@ from sessionmix.io.logs.options import check_texts
 from sessionmix.profiles.site import Site
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+class CodedRequests(NamedTuple):
+    """Requests whose text columns hold codes, which take a quarter of the memory of strings."""
+
+    frame: pl.DataFrame
+    runs: list[tuple[int, dict[str, pl.Series]]]
+    """For each run of rows, its length and the values that its codes stand for."""
+
+    def decoded(self) -> pl.DataFrame:
+        """Return the frame with strings for codes. Equal strings share their memory."""
+        parts, start = [], 0
+        for length, texts in self.runs:
+            part = self.frame.slice(start, length)
+            parts.append(
+                part.with_columns(**{name: values[part[name]] for name, values in texts.items()})
+            )
+            start += length
+        return pl.concat(parts)
+
+
 class AccessLog:
     """The requests of a log, its page views, and an account of every line.
+
+    :func:`read_log` makes one, and :func:`sessionize` takes one.
 
     Attributes
     ----------
@@ -33,11 +52,27 @@ class AccessLog:
         The query parameters that are part of a page's name.
     """
 
-    requests: pl.DataFrame
-    page_views: pl.DataFrame
-    counts: dict[str, int]
-    malformed: pl.DataFrame
-    keep_parameters: tuple[str, ...] = ()
+    def __init__(
+        self,
+        requests: pl.DataFrame | CodedRequests,
+        page_views: pl.DataFrame,
+        counts: dict[str, int],
+        malformed: pl.DataFrame,
+        keep_parameters: tuple[str, ...] = (),
+    ) -> None:
+        self._requests = requests
+        self.page_views = page_views
+        self.counts = counts
+        self.malformed = malformed
+        self.keep_parameters = keep_parameters
+
+    @property
+    def requests(self) -> pl.DataFrame:
+        """Each line that could be read. Its strings are laid out on first use."""
+        requests = self._requests
+        if isinstance(requests, CodedRequests):
+            requests = self._requests = requests.decoded()
+        return requests
 
     def __repr__(self) -> str:
         parts = (

@@ -46,11 +46,12 @@ class Fields(NamedTuple):
 def split_lines(texts: Iterable[bytes]) -> Lines:
     """Find the lines of texts that each end with a newline.
 
-    A byte that is not UTF-8 becomes ``\\xhh``, as Apache and nginx would have written it.
+    A byte that is not UTF-8 becomes ``\\xhh``, as Apache and nginx would have written it. The
+    byte-order marks of files that were joined are dropped.
     """
     text = b"".join(texts)
     if not text.isascii():
-        text = text.decode(errors="backslashreplace").encode()
+        text = text.decode(errors="backslashreplace").replace("\n\ufeff", "\n").encode()
     data, words = _views(text)
     starts, stops = np.empty((2, len(text)), np.int64)  # only the part that is used takes memory
     with np.errstate(over="ignore"):  # words wrap around, also with the compiler off
@@ -176,7 +177,12 @@ def _scan(
                         end = _find(words, end + 1, stop, np.int64(_QUOTE))
                         if end + 1 >= stop:
                             break
-                        if text[np.uint64(end + 1)] == _SPACE and not _is_escaped(text, start, end):
+                        if _is_escaped(text, start, end):
+                            continue
+                        if text[np.uint64(end + 1)] == _SPACE:
+                            break
+                        if kind == QUOTED and step + 1 < len(program):  # two lines run together
+                            end = stop
                             break
                     if end == stop:
                         break
