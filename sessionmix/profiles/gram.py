@@ -1,6 +1,6 @@
 """The dot products between the pages of a sample, in a compact factored form."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -116,7 +116,21 @@ def multiply(
                 after = multiply_add(splat(values[entry]), change, before)
                 store(centroid, features[entry], 0, after)
     for slot in range(len(own)):
-        dot = splat(own[slot]) * load(sums, slot, 0)
-        for entry in range(offsets[slot], offsets[slot + 1]):
-            dot = multiply_add(splat(values[entry]), load(centroid, features[entry], 0), dot)
-        store(affinity, slot, 0, dot)
+        shared = lane_dot(features, values, (offsets[slot], offsets[slot + 1]), centroid, 0)
+        store(affinity, slot, 0, multiply_add(splat(own[slot]), load(sums, slot, 0), shared))
+
+
+@subroutine
+def lane_dot(
+    columns: np.ndarray, values: np.ndarray, span: tuple[int, int], table: np.ndarray, first: int
+) -> Any:
+    """A sparse row times ``table[first:]``, in two strands that do not wait for each other."""
+    even, odd, entry = splat(0.0), splat(0.0), np.int64(span[0])
+    while entry + 1 < span[1]:
+        one, other = np.uint64(entry), np.uint64(entry + 1)
+        even = multiply_add(splat(values[one]), load(table, first + columns[one], 0), even)
+        odd = multiply_add(splat(values[other]), load(table, first + columns[other], 0), odd)
+        entry += 2
+    if entry < span[1]:
+        even = multiply_add(splat(values[entry]), load(table, first + columns[entry], 0), even)
+    return even + odd

@@ -69,7 +69,7 @@ class MultiModalBisectingKMeans(
         End with k-means from the leaves. ``predict`` then takes the nearest centroid.
     max_iter : int, default=100
         The most passes for one restart, one split, or the refinement.
-    tol : float, default=1e-3
+    tol : float, default=0.005
         Passes end when one adds less than this share of the gain so far.
     random_state : int, Generator or RandomState, optional
     n_threads : int, optional
@@ -115,7 +115,7 @@ class MultiModalBisectingKMeans(
         bisecting_strategy: str = "clearest_split",
         refine: bool = False,
         max_iter: int = 100,
-        tol: float = 1e-3,
+        tol: float = 5e-3,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:

@@ -20,6 +20,7 @@ from sessionmix._compute.vectors import (
     LANES,
     is_positive,
     lane_max,
+    lane_table,
     load,
     maximum,
     multiply_add,
@@ -29,7 +30,7 @@ from sessionmix._compute.vectors import (
 )
 from sessionmix.profiles.basis import Basis
 from sessionmix.profiles.factored import Groups, Profiles, add_to_group
-from sessionmix.profiles.gram import Gram, multiply, renumber_pages, restrict
+from sessionmix.profiles.gram import Gram, lane_dot, multiply, renumber_pages, restrict
 from sessionmix.profiles.rows import subroutine
 
 _MAX_PRODUCTS = 2e8  # in one call, so that an interrupt gets through
@@ -62,10 +63,14 @@ class _State(NamedTuple):
     in_a: np.ndarray  # (n_rows, LANES): 1.0 or 0.0
     sums: np.ndarray  # (n_slots, LANES): A's scaled paths
     affinity: np.ndarray  # (n_slots, LANES): P @ A
+    applied: np.ndarray  # what `multiply` carries over between calls
+    centroid: np.ndarray
     squares: np.ndarray  # (n_modalities, 4 * LANES): |A|**2, |B|**2, and a move's change to each
+    scores: np.ndarray  # (2, LANES): worths and separations
     whole_affinity: np.ndarray  # (n_slots,): P @ T
     whole_squares: np.ndarray  # (n_modalities,): |T|**2
     whole_dots: np.ndarray  # (n_rows, n_modalities): each weighted profile @ T
+    best_in_a: np.ndarray  # (n_rows,): the best split so far
 
 
 def search_split(
@@ -76,65 +81,59 @@ def search_split(
     gram = restrict(basis, used)
     products = len(basis.weights) * len(pages) + len(gram.values)
     max_iter = min(max_iter, max(2, int(_MAX_PRODUCTS // products)))
-    shared = *sample, pages, *gram, len(used), basis.weights, max_iter, tol
+    rows = sample._replace(pages=pages)
     splits = []
     for first in range(0, len(seeds), LANES):
+        state = _new_state(*sample.scales.shape, len(used), gram)
         groups = Groups.empty((2, len(basis.weights), basis.n_pages))
-        splits.append(Split(groups, *_search(*shared, seeds[first : first + LANES], *groups)))
+        own_seeds = seeds[first : first + LANES]
+        found = _search(rows, gram, state, basis.weights, own_seeds, max_iter, tol)
+        _sum_sides(sample, state.best_in_a, *groups)
+        splits.append(Split(groups, *found))
     return max(splits, key=lambda split: split.gain)
+
+
+def _new_state(n_rows: int, n_modalities: int, n_pages: int, gram: Gram) -> _State:
+    n_slots = n_modalities * n_pages
+    sums = lane_table(n_slots, LANES)
+    return _State(
+        in_a=lane_table(n_rows, LANES, None),
+        sums=sums,
+        affinity=lane_table(n_slots, LANES, None) if len(gram.own) else sums,
+        applied=lane_table(len(gram.own), LANES),
+        centroid=lane_table(gram.n_features, LANES),
+        squares=np.empty((n_modalities, 4 * LANES)),
+        scores=np.zeros((2, LANES)),
+        whole_affinity=np.empty(n_slots),
+        whole_squares=np.empty(n_modalities),
+        whole_dots=np.empty((n_rows, n_modalities)),
+        best_in_a=np.zeros(n_rows),
+    )
 
 
 @kernel
 def _search(
-    offsets: np.ndarray,
-    pages: np.ndarray,
-    amounts: np.ndarray,
-    scales: np.ndarray,
-    weights: np.ndarray,
-    renumbered_pages: np.ndarray,
-    gram_offsets: np.ndarray,
-    gram_features: np.ndarray,
-    gram_values: np.ndarray,
-    gram_own: np.ndarray,
-    n_features: int,
-    n_pages: int,
+    rows: Profiles,
+    gram: Gram,
+    state: _State,
     modality_weights: np.ndarray,
+    seeds: np.ndarray,
     max_iter: int,
     tol: float,
-    seeds: np.ndarray,
-    side_sums: np.ndarray,
-    tallies: np.ndarray,
 ) -> tuple[float, float]:
-    """Sum the sides of the best split, and return its gain and separation."""
-    rows = Profiles(offsets, renumbered_pages, amounts, scales, weights)
-    gram = Gram(gram_offsets, gram_features, gram_values, gram_own, n_features)
-    n_rows, n_modalities = scales.shape
-    n_slots, is_online = n_modalities * n_pages, len(gram_own) == 0
-    sums = np.zeros((n_slots, LANES))
-    state = _State(
-        np.zeros((n_rows, LANES)),
-        sums,
-        sums if is_online else np.zeros((n_slots, LANES)),
-        np.zeros((n_modalities, 4 * LANES)),
-        np.zeros(n_slots),
-        np.zeros(n_modalities),
-        np.zeros((n_rows, n_modalities)),
-    )
-    applied, centroid = np.zeros((len(gram_own), LANES)), np.zeros((n_features, LANES))
-    scores = np.zeros((2, LANES))  # each restart's worth and separation
-    best_in_a = np.zeros(n_rows)
-
-    _load_whole(rows, sums)
-    multiply(gram, sums, applied, centroid, state.affinity)
+    """Leave the best split in ``state.best_in_a``, and return its gain and separation."""
+    is_online, scores = len(gram.own) == 0, state.scores
+    _load_whole(rows, state.sums)
+    multiply(gram, state.sums, state.applied, state.centroid, state.affinity)
     whole_worth = _keep_whole(state, modality_weights)
-    _load_seeds(rows, modality_weights, seeds, sums)
-    multiply(gram, sums, applied, centroid, state.affinity)
+    _load_seeds(rows, modality_weights, seeds, state.sums)
+    multiply(gram, state.sums, state.applied, state.centroid, state.affinity)
     _start(rows, state)
 
     best, separation, record, worth = -1.0, 0.0, splat(0.0), splat(0.0)
     for iteration in range(max_iter + 1):
         if iteration == 0 or not is_online:
-            multiply(gram, sums, applied, centroid, state.affinity)
+            multiply(gram, state.sums, state.applied, state.centroid, state.affinity)
             worth = _measure(state, modality_weights)
         store(scores, 0, 0, worth)
         leader = 0
@@ -142,31 +141,31 @@ def _search(
             leader = lane if scores[0, lane] > scores[0, leader] else leader
         if scores[0, leader] >= best:
             best, separation = scores[0, leader], scores[1, leader]
-            for row in range(n_rows):
-                best_in_a[row] = state.in_a[row, leader]
+            for row in range(len(state.in_a)):
+                state.best_in_a[row] = state.in_a[row, leader]
         hope = lane_max(worth + splat(_CATCH_UP) * (worth - record))
         if iteration == max_iter or hope <= best + _CATCH_UP * tol * (best - whole_worth):
             break
         record = maximum(record, worth)
-        worth = _sweep(rows, state, modality_weights, worth, is_online, scores)
+        worth = _sweep(rows, state, modality_weights, worth, is_online)
         if iteration == 0:
             separation = scores[1, leader]
-
-    sample = Profiles(offsets, pages, amounts, scales, weights)
-    for row in range(n_rows):
-        side = 0 if best_in_a[row] else 1
-        add_to_group(sample, row, side_sums[side], tallies[side])
     return best - whole_worth, separation
+
+
+@kernel
+def _sum_sides(sample: Profiles, in_a: np.ndarray, sums: np.ndarray, tallies: np.ndarray) -> None:
+    for row in range(len(in_a)):
+        side = 0 if in_a[row] else 1
+        add_to_group(sample, row, sums[side], tallies[side])
 
 
 @subroutine
 def _dot(rows: Profiles, row: int, modality: int, table: np.ndarray) -> Any:
     """The row's unit profile times each lane's vector, given that vector's affinities."""
     first_slot = modality * (len(table) // rows.scales.shape[1])
-    dot = splat(0.0)
-    for entry in range(rows.offsets[row], rows.offsets[row + 1]):
-        affinity = load(table, first_slot + rows.pages[entry], 0)
-        dot = multiply_add(splat(rows.amounts[entry]), affinity, dot)
+    span = rows.offsets[row], rows.offsets[row + 1]
+    dot = lane_dot(rows.pages, rows.amounts, span, table, first_slot)
     return dot * splat(rows.scales[row, modality])
 
 
@@ -281,9 +280,8 @@ def _sweep(
     modality_weights: np.ndarray,
     worth: Any,
     is_online: bool,
-    scores: np.ndarray,
 ) -> Any:
-    """Offer each row the other side. Put the separations in ``scores[1]``; return the worths."""
+    """Offer each row the other side. Record the separations, and return the worths."""
     one, squares, rounding = splat(1.0), state.squares, splat(_ROUNDING) * worth
     # Weighted moments of the rows' preference for A: over all rows, and over those in A.
     weight, first, second = splat(0.0), splat(0.0), splat(0.0)
@@ -321,5 +319,6 @@ def _sweep(
                 worth = multiply_add(moves, rise, worth)
     excess = a_first - a_weight * first / weight
     spread = a_weight * (one - a_weight / weight) * (second - first * first / weight)
-    store(scores, 1, 0, excess * excess / maximum(spread, maximum(excess * excess, splat(1e-300))))
+    between = excess * excess
+    store(state.scores, 1, 0, between / maximum(spread, maximum(between, splat(1e-300))))
     return worth
