@@ -92,7 +92,8 @@ class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         """Return the sessions ``X`` with each page replaced by its category."""
         check_is_fitted(self)
         sessions = X if isinstance(X, Sessions | PartitionedSessions) else Sessions(X)
-        return self._relabel(sessions, *self._categorize(sessions.states, self.root_))
+        found = self._apply_rules(sessions.states, self.root_)
+        return self._relabel(sessions, *self._number(found))
 
     def fit_transform(self, X: Any, y: Any = None) -> Sessions | PartitionedSessions:
         """Fit and transform, applying the rules once."""
@@ -102,7 +103,8 @@ class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
     def categorize(self, pages: Any) -> np.ndarray:
         """Return the category of each of ``pages``, of shape (n_pages,)."""
         check_is_fitted(self)
-        codes, states = self._final_codes(*self._categorize(as_states(list(pages)), self.root_))
+        found = self._apply_rules(as_states(list(pages)), self.root_)
+        codes, states = self._final_codes(*self._number(found))
         return states[codes]
 
     def set_output(self, *, transform: str | None = None) -> "PageCategorizer":
@@ -115,8 +117,10 @@ class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         if isinstance(self.other, bool) or not isinstance(self.other, str | int | np.integer):
             raise TypeError(f"other={self.other!r} is not a category. Pass a string or an integer.")
         page_views = sessions.partitions.sum(count_views)
-        root = _find_root(sessions.states, page_views) if self.rules is None else ""
-        codes, categories = self._categorize(sessions.states, root)
+        root, found = _find_root(sessions.states, page_views) if self.rules is None else ("", [])
+        if not found or self.depth > 1:
+            found = self._apply_rules(sessions.states, root)
+        codes, categories = self._number(found)
         views = np.bincount(codes + 1, page_views, len(categories) + 1).astype(np.int64)
         has_other, views = bool(views[0]), views[1:]
         kept = views.nonzero()[0]
@@ -138,12 +142,13 @@ class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
             return None
         return check_integer("max_categories", self.max_categories, minimum=2)
 
-    def _categorize(self, pages: np.ndarray, root: str) -> tuple[np.ndarray, np.ndarray]:
-        """Return each page's position among the sorted categories, -1 for other; and those."""
+    def _apply_rules(self, pages: np.ndarray, root: str) -> list[Any]:
         if self.rules is None:
-            found = _prefixes(pages, root, self.depth)
-        else:
-            found = list(map(_as_function(self.rules), pages.tolist()))
+            return _prefixes(pages, root, self.depth)
+        return list(map(_as_function(self.rules), pages.tolist()))
+
+    def _number(self, found: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Return each one's position among the sorted categories, -1 for other; and those."""
         try:
             codes, labels = factorize(found, len(found))
             is_named = [not is_null(label) and label != self.other for label in labels]
@@ -223,9 +228,9 @@ def _prefixes(pages: np.ndarray, root: str, depth: int) -> list[Any]:
     return [(found[1] or "/") if (found := match(page)) else page for page in pages.tolist()]
 
 
-def _find_root(pages: np.ndarray, views: np.ndarray) -> str:
-    """Return the deepest folder whose contents get nearly all the views, and are several."""
-    root = ""
+def _find_root(pages: np.ndarray, views: np.ndarray) -> tuple[str, list[str]]:
+    """Return the deepest folder whose pages get nearly all views, and the prefixes below it."""
+    root, prefixes = "", []
     while pages.dtype == object and len(pages):
         prefixes = _prefixes(pages, root, 1)
         codes, folders = factorize(prefixes, len(prefixes))
@@ -237,4 +242,4 @@ def _find_root(pages: np.ndarray, views: np.ndarray) -> str:
         if len(inner) < 2 and inner <= {folders[top]}:
             break
         root = folders[top]
-    return root
+    return root, prefixes

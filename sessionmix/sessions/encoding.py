@@ -45,12 +45,12 @@ def encode(sequences: Any) -> Encoded:
         )
     if sparse.issparse(sequences):
         raise TypeError("Expected sessions, got a sparse matrix, which has no order of pages.")
-    if nw.dependencies.is_into_dataframe(sequences):
-        return _encode_frame(nw.from_native(sequences, eager_only=True))
     if _is_arrow_array(sequences):
         return _encode_column(nw.dependencies.get_pyarrow().chunked_array([sequences]))
     if nw.dependencies.is_into_series(sequences):
         return _encode_column(nw.to_native(sequences, pass_through=True))
+    if nw.dependencies.is_into_dataframe(sequences):
+        return _encode_frame(nw.from_native(sequences, eager_only=True))
     if hasattr(sequences, "__array__"):
         array = np.asarray(sequences)
         if array.ndim == 2:
@@ -197,7 +197,7 @@ def _encode_nested(rows: list[Any]) -> Encoded:
     return with_sorted_states(codes, offsets_of(lengths), labels)
 
 
-def _encode_small_integers(rows: Sequence[Any]) -> Encoded | None:
+def _encode_small_integers(rows: list[Any]) -> Encoded | None:
     """Encode lists of 32-bit integers without a Python call per item, or return None.
 
     Version 2 of ``marshal`` writes five bytes for each: a list is "[" and its length, an integer

@@ -30,6 +30,8 @@ _BLOCK = 2**16
 
 def is_null(value: Any) -> bool:
     """Whether ``value`` is None, NaN, or pandas' NA or NaT."""
+    if isinstance(value, str):
+        return False
     pandas = nw.dependencies.get_pandas()
     if value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT)):
         return True

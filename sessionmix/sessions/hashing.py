@@ -250,7 +250,7 @@ def argsort_spans(spans: Spans) -> np.ndarray:
         is_same = (keys[1:] == keys[:-1]) & (group[1:] == group[:-1])
         is_tied = np.append(is_same, False) | np.append(False, is_same)
         tied, group = tied[is_tied], offsets_of(~is_same)[is_tied]
-        if len(tied) < 1000:
+        if len(tied) < 64:
             break
     order[tied] = sorted(order[tied].tolist(), key=spans.decode)
     return order
