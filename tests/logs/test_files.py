@@ -12,9 +12,9 @@ from sessionmix.datasets import make_access_log
 from sessionmix.io.logs import files
 from sessionmix.io.logs.census import finish_piece, take_census
 from sessionmix.io.logs.cleaning import Cleaner
-from sessionmix.io.logs.options import check_options
 from sessionmix.io.logs.pieces import parse_piece
 from sessionmix.io.logs.planning import plan_pieces
+from sessionmix.io.logs.reader import log_options
 from tests.logs.lines import column, line
 
 
@@ -65,7 +65,7 @@ def test_pieces_can_be_parsed_and_finished_apart(shop):
     def sent(value):
         return pickle.loads(pickle.dumps(value))
 
-    options = sent(check_options())
+    options = sent(log_options())
     pieces = sent(plan_pieces(shop, options, 40_000))
     parsed = [sent(parse_piece(piece, Cleaner(options))) for piece in pieces]
     census = sent(take_census([batch.summary for piece in parsed for batch in piece], options))

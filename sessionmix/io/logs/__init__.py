@@ -1,9 +1,11 @@
 """Read web server access logs.
 
-``files`` gives chunks of whole lines, ``formats`` says which ``Layout`` they have, ``scanner`` and
-``json_lines`` cut them into fields, ``decoding`` makes requests of those, and ``cleaning`` tells
-the page views from the rest. ``pieces`` runs all that on one part of the log, ``census`` adds what
-only the whole log shows, and ``reader`` drives both.
+``reader`` drives three steps, which a cluster can drive as well:
+
+1. ``planning`` cuts the ``files`` into pieces, each with the ``layout`` of its format.
+2. ``pieces`` handles one piece alone: ``scanner`` or ``json_lines`` cuts lines into fields,
+   ``decoding`` makes requests of them, and ``cleaning`` tells the page views from the rest.
+3. ``census`` gathers what only the whole log shows, and finishes the pieces with it.
 """
 
 from sessionmix.io.logs.reader import read_log

@@ -1,8 +1,10 @@
 """The checked arguments of ``read_log``."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from sessionmix._support.checks import check_choice, check_flag, check_integer
@@ -49,55 +51,43 @@ class LogOptions:
         return None if self.user in ("address+agent", "address") else self.user
 
 
-def check_options(
-    *,
-    format: Any = "auto",
-    user: str = "address+agent",
-    client: str | None = None,
-    hop: int | None = None,
-    time_zone: str = "UTC",
-    hosts: Any = None,
-    methods: Any = "GET",
-    statuses: Any = PAGE_STATUSES,
-    drop_assets: Any = True,
-    drop_robots: Any = True,
-    robot_agents: str | None = None,
-    drop_cgi: bool = True,
-    drop_paths: str | None = None,
-    drop_queries: bool = False,
-    keep_parameters: Any = (),
-) -> LogOptions:
-    """Check the arguments that :func:`read_log` documents."""
-    if isinstance(drop_assets, bool):
-        drop_assets = ASSET_EXTENSIONS if drop_assets else ()
-    if isinstance(drop_robots, bool):
-        drop_robots = ROBOT_RULES if drop_robots else ()
-    if statuses is not None:
-        listed = statuses if isinstance(statuses, Iterable) else [statuses]
-        statuses = tuple(check_integer("statuses", status, 0, 999) for status in listed)
+def check_options(arguments: Mapping[str, Any]) -> LogOptions:
+    """Check the arguments of :func:`read_log`, all of which must be given."""
+    given = SimpleNamespace(**arguments)
+
+    def optional(name: str, check: Callable[[str, Any], Any]) -> Any:
+        return None if arguments[name] is None else check(name, arguments[name])
+
+    def switch(name: str, everything: tuple[str, ...]) -> tuple[str, ...]:
+        if isinstance(arguments[name], bool):
+            return everything if arguments[name] else ()
+        return check_texts(name, arguments[name])
+
+    hosts, methods = optional("hosts", check_texts), optional("methods", check_texts)
+    extensions, rules = switch("drop_assets", ASSET_EXTENSIONS), switch("drop_robots", ROBOT_RULES)
     return LogOptions(
-        layout=resolve_format(format),
-        json_keys=tuple(format.values()) if isinstance(format, Mapping) else (),
-        user=_text("user", user),
-        client=None if client is None else _text("client", client),
-        hop=None if hop is None else check_integer("hop", hop, -100, 100),
-        time_zone=_time_zone(time_zone),
-        hosts=None if hosts is None else tuple(map(site_name, check_texts("hosts", hosts))),
-        methods=None if methods is None else tuple(map(str.upper, check_texts("methods", methods))),
-        statuses=statuses,
-        asset_extensions=tuple(
-            extension.lower().lstrip(".") for extension in check_texts("drop_assets", drop_assets)
-        ),
-        robot_rules=tuple(
-            check_choice("drop_robots", rule, ROBOT_RULES)
-            for rule in check_texts("drop_robots", drop_robots)
-        ),
-        robot_agents=_pattern("robot_agents", robot_agents),
-        drop_cgi=check_flag("drop_cgi", drop_cgi),
-        drop_paths=_pattern("drop_paths", drop_paths),
-        drop_queries=check_flag("drop_queries", drop_queries),
-        keep_parameters=check_texts("keep_parameters", keep_parameters),
+        layout=resolve_format(given.format),
+        json_keys=tuple(given.format.values()) if isinstance(given.format, Mapping) else (),
+        user=_text("user", given.user),
+        client=optional("client", _text),
+        hop=optional("hop", partial(check_integer, minimum=-100, maximum=100)),
+        time_zone=_time_zone(given.time_zone),
+        hosts=hosts and tuple(map(site_name, hosts)),
+        methods=methods and tuple(map(str.upper, methods)),
+        statuses=optional("statuses", _statuses),
+        asset_extensions=tuple(extension.lstrip(".") for extension in extensions),
+        robot_rules=tuple(check_choice("drop_robots", rule, ROBOT_RULES) for rule in rules),
+        robot_agents=optional("robot_agents", _pattern),
+        drop_cgi=check_flag("drop_cgi", given.drop_cgi),
+        drop_paths=optional("drop_paths", _pattern),
+        drop_queries=check_flag("drop_queries", given.drop_queries),
+        keep_parameters=check_texts("keep_parameters", given.keep_parameters),
     )
+
+
+def _statuses(name: str, value: Any) -> tuple[int, ...]:
+    listed = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return tuple(check_integer(name, status, 0, 999) for status in listed)
 
 
 def check_texts(name: str, value: Any) -> tuple[str, ...]:
@@ -112,9 +102,7 @@ def _text(name: str, value: Any) -> str:
     return value
 
 
-def _pattern(name: str, value: Any) -> re.Pattern[str] | None:
-    if value is None:
-        return None
+def _pattern(name: str, value: Any) -> re.Pattern[str]:
     try:
         return re.compile(value if isinstance(value, re.Pattern) else _text(name, value))
     except re.error as error:

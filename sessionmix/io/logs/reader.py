@@ -1,13 +1,14 @@
 """Read a whole log in this process."""
 
 from functools import partial
+from inspect import signature
 from typing import Any
 
 from sessionmix._compute.threads import thread_map
 from sessionmix._support.checks import check_threads
 from sessionmix.io.logs.census import finish_piece, take_census
 from sessionmix.io.logs.cleaning import Cleaner
-from sessionmix.io.logs.options import PAGE_STATUSES, check_options
+from sessionmix.io.logs.options import PAGE_STATUSES, LogOptions, check_options
 from sessionmix.io.logs.pieces import parse_piece
 from sessionmix.io.logs.planning import plan_pieces
 from sessionmix.io.logs.result import AccessLog
@@ -110,26 +111,17 @@ def read_log(
     >>> log.page_views["page"].to_list()
     ['/shop']
     """
-    options = check_options(
-        format=format,
-        user=user,
-        client=client,
-        hop=hop,
-        time_zone=time_zone,
-        hosts=hosts,
-        methods=methods,
-        statuses=statuses,
-        drop_assets=drop_assets,
-        drop_robots=drop_robots,
-        robot_agents=robot_agents,
-        drop_cgi=drop_cgi,
-        drop_paths=drop_paths,
-        drop_queries=drop_queries,
-        keep_parameters=keep_parameters,
-    )
+    options = check_options(locals())
     n_threads = check_threads(n_threads)
     parse = partial(parse_piece, cleaner=Cleaner(options))
     parsed = thread_map(parse, plan_pieces(paths, options), n_threads)
     batches = [batch for piece in parsed for batch in piece]
     census = take_census([batch.summary for batch in batches], options)
     return finish_piece(batches, census)
+
+
+def log_options(**options: Any) -> LogOptions:
+    """Check keyword arguments of :func:`read_log`, for those who drive the pieces themselves."""
+    arguments = signature(read_log).bind(None, **options)
+    arguments.apply_defaults()
+    return check_options(arguments.arguments)
