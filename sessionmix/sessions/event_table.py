@@ -22,7 +22,8 @@ from sessionmix.sessions.factorizing import (
     sort_labels,
 )
 
-_MANY_ROWS = 20_000
+_WITHIN_INT64 = (nw.Int64, nw.Int32, nw.Int16, nw.Int8, nw.UInt32, nw.UInt16, nw.UInt8)
+_MANY_ROWS = 100_000
 
 
 class ColumnNames(NamedTuple):
@@ -137,8 +138,9 @@ def _get_column(table: nw.DataFrame[Any], role: str, name: Any, names: list[str]
 
 
 def _read_labels(column: nw.Series[Any], role: str) -> Labelled:
-    if len(column) >= _MANY_ROWS and column.dtype.is_signed_integer() and not column.null_count():
-        return Labelled(*factorize_in_order(column.to_numpy().astype(np.int64, copy=False)))
+    if len(column) and column.dtype in _WITHIN_INT64 and not column.null_count():
+        codes, distinct = factorize_in_order(column.to_numpy())
+        return Labelled(codes, distinct.astype(np.int64, copy=False))
     try:
         codes, labels = factorize_column(column)
     except TypeError:  # a value that cannot be hashed
@@ -146,8 +148,8 @@ def _read_labels(column: nw.Series[Any], role: str) -> Labelled:
             f"{role}={column.name!r} holds lists or records. Each row must have one {role}."
         ) from None
     kinds = set(map(type, labels))
-    if kinds == {int} and role != "page":
-        rank, distinct = sort_labels(_as_integers(labels))
+    if kinds == {int}:
+        rank, distinct = sort_labels(as_states(labels) if role == "page" else _as_integers(labels))
     elif kinds == {str} and all(labels) and list(map(str.strip, labels)) == labels:
         rank, distinct = sort_labels(np.fromiter(labels, object, len(labels)))
     else:

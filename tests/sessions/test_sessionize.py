@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import sessionmix as sm
-from sessionmix.sessions import cutting, streams
+from sessionmix.sessions import cutting, event_table, streams
 from sessionmix.sessions.event_table import ColumnNames, as_table
 from sessionmix.sessions.sessionize import finish_sessions, make_plan, order_and_time_out
 from tests.sessions import naive
@@ -68,9 +68,17 @@ def test_every_kind_of_table_equals_naive(make_table, n_rows):
     assert_equals_naive(make_table(columns_of(rows)), rows, "timeout")
 
 
+@pytest.mark.parametrize("scale", [1, -(10**15)])
+def test_integer_users_and_pages_equal_naive(make_table, scale):
+    numbers = np.random.default_rng(0).integers(200, size=(2500, 3)).tolist()
+    rows = [(scale * user, T0 + 100 * time, scale * page) for user, time, page in numbers]
+    assert_equals_naive(make_table(columns_of(rows)), rows, "timeout")
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_work_in_blocks_and_threads_equals_naive(method, monkeypatch):
     monkeypatch.setattr(streams, "_VIEWS_PER_TASK", 100)
+    monkeypatch.setattr(event_table, "_MANY_ROWS", 100)
     monkeypatch.setattr(cutting, "_BLOCK", 64)
     rows = random_rows(2000, 200)
     assert_equals_naive(pd.DataFrame(columns_of(rows)), rows, method)
