@@ -125,6 +125,6 @@ def uneven_tree(seed: int) -> tuple[Sessions, np.ndarray]:
     for group in range(1, 5):
         views[group, 10:14] = 0.4 / 4
         views[group, 11 + 3 * group : 14 + 3 * group] = 0.6 / 3
-    groups = rng.choice(5, 800, p=[0.8, 0.05, 0.05, 0.05, 0.05])
+    groups = rng.choice(5, 1000, p=[0.88, 0.03, 0.03, 0.03, 0.03])
     lengths = np.where(groups == 0, 5, 20)
     return _walk(np.repeat(views[:, None], 27, axis=1), groups, lengths, rng), groups

@@ -13,8 +13,9 @@ from sessionmix._support.progress import reports_progress
 from sessionmix.selection.rows import count_rows, draw_indices, take_rows
 from sessionmix.selection.selector import KSelector, report_failures, run_fits
 from sessionmix.sessions.container import Sessions
-from sessionmix.validation.clusterers import allowing_fewer_clusters, is_remote
+from sessionmix.validation.clusterers import is_remote
 from sessionmix.validation.splits import random_split
+from sessionmix.validation.trials import allowing_fewer_clusters
 
 _TRAINING_SHARE = 0.7
 _MAX_REMOTE_SESSIONS = 200_000

@@ -11,13 +11,13 @@ from sessionmix.selection.references import null_reference
 from sessionmix.selection.rows import draw_indices, take_rows
 from sessionmix.selection.selector import run_fits
 from sessionmix.validation.clusterers import (
-    allowing_fewer_clusters,
     final_step,
     fit_labels,
     input_of_final_step,
     seeded_clone,
 )
 from sessionmix.validation.contingency import number_clusters
+from sessionmix.validation.trials import allowing_fewer_clusters
 
 NEAR_BEST = 0.02
 """The largest K whose adjusted Rand index is this close to the best is the candidate."""

@@ -16,10 +16,10 @@ from sessionmix.selection.resampling import (
 )
 from sessionmix.selection.rows import take_rows
 from sessionmix.validation.clusterers import (
-    allowing_fewer_clusters,
     final_step,
     input_of_final_step,
 )
+from sessionmix.validation.trials import allowing_fewer_clusters
 
 _MIN_ROWS = 10
 """A smaller subtree has too few distinct subsamples to show that it is stable."""

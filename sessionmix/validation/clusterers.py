@@ -1,14 +1,10 @@
 """Drive any clusterer or pipeline through its public methods."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
 from sessionmix.sessions.partitioned import PartitionedSessions
 
@@ -76,10 +72,3 @@ def fit_labels(estimator: Any, X: Any) -> np.ndarray:
     if hasattr(estimator, "fit_predict"):
         return np.asarray(estimator.fit_predict(X))
     return np.asarray(estimator.fit(X, None).predict(X))
-
-
-@contextmanager
-def allowing_fewer_clusters() -> Iterator[None]:
-    """Silence trial fits, for which asking for more clusters than the data have is no mistake."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        yield

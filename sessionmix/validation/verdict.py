@@ -7,7 +7,7 @@ import numpy as np
 
 from sessionmix.markov import MarkovMixture
 from sessionmix.sessions.container import Sessions
-from sessionmix.validation.clusterers import allowing_fewer_clusters, fit_labels
+from sessionmix.validation.clusterers import fit_labels
 from sessionmix.validation.contingency import (
     equilibrium_table,
     number_clusters,
@@ -17,6 +17,7 @@ from sessionmix.validation.contingency import (
 from sessionmix.validation.permutation import PermutationTest
 from sessionmix.validation.splits import random_split
 from sessionmix.validation.surrogates import Rethreader, shuffle_views
+from sessionmix.validation.trials import allowing_fewer_clusters
 
 _MAX_TESTED_VIEWS = 500_000
 _MIN_TESTED_SESSIONS = 500

@@ -210,12 +210,14 @@ def test_the_seed_fixes_everything_on_any_number_of_threads():
     assert 0.001 < min(first[:2]) < 1
 
 
-def test_partitions_elsewhere_give_the_local_result_and_no_labels(sessions):
-    validator = Validator(MultiModalBisectingKMeans(3), max_sessions=800)
-    local, remote = clone(validator).fit(sessions), validator.fit(as_remote(sessions))
-    assert_allclose(remote.contingency_table_, local.contingency_table_)
-    assert (remote.gain_, remote.n_tested_) == (local.gain_, 400)
-    assert not hasattr(remote, "labels_")
+def test_partitions_elsewhere_are_all_counted_and_sampled_for_the_verdict(sessions):
+    validator = Validator(MarkovMixture(3), max_sessions=800).fit(sessions)
+    local_gain = validator.gain_
+    validator.fit(as_remote(sessions))
+    from_labels = Validator().fit(sessions, validator.predict(sessions))
+    assert_array_equal(validator.contingency_table_, from_labels.contingency_table_)
+    assert (validator.gain_, validator.n_tested_) == (local_gain, 400)
+    assert not hasattr(validator, "labels_")
 
 
 def test_partitions_that_lack_a_cluster_add_up(sessions):
