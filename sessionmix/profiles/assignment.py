@@ -1,7 +1,7 @@
 """Give sessions their leaves: down the tree, or to the nearest centroid after refinement."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def distances(profiles: Profiles, affinities: np.ndarray, n_threads: int | None)
 
     def keep(rows: slice, similarity: np.ndarray) -> None:
         np.subtract(1, similarity, out=result[rows])
-        np.maximum(result[rows], 0, out=result[rows])
+        np.abs(result[rows], out=result[rows])  # rounding can take a similarity past 1
 
     _visit_similarities(profiles, affinities, keep, n_threads)
     return result
@@ -66,13 +66,17 @@ def distances(profiles: Profiles, affinities: np.ndarray, n_threads: int | None)
 def total_similarity(
     profiles: Profiles, rule: Rule, affinities: np.ndarray, n_threads: int | None
 ) -> tuple[float, float]:
-    """Return the weighted sum of the similarities to the own centroid, and the total weight."""
-    own = rule.leaves.searchsorted(find_leaves(profiles, rule, n_threads))
+    """Return the weighted sum of the similarities to the own centroid, and the total weight.
 
-    def add(rows: slice, similarity: np.ndarray) -> float:
-        return (similarity[np.arange(len(similarity)), own[rows]] * profiles.weights[rows]).sum()
+    ``affinities`` has a column for each leaf, in the order of the nodes.
+    """
+    rows = np.arange(len(profiles.weights), dtype=np.uint32)
+    groups = _regroup(profiles, rows, rule, n_threads)
+    return _worth(groups, affinities), profiles.weights.sum()
 
-    return sum(_visit_similarities(profiles, affinities, add, n_threads)), profiles.weights.sum()
+
+def _worth(groups: Groups, affinities: np.ndarray) -> float:
+    return float((groups.sums.reshape(len(groups.sums), -1) * affinities.T).sum())
 
 
 def refine(
@@ -90,11 +94,11 @@ def refine(
     rows, sums, gain = parts.map(factored.active_rows), node_sums[rule.leaves], 0.0
     for _ in range(settings.max_iter):
         affinities = basis.affinities(sums)
-        groups = parts.sum(_regroup, rows, affinities, sums.shape, settings.n_threads)
+        nearest = Rule(rule.children, rule.directions[:0], affinities)
+        groups = parts.sum(_regroup, rows, nearest, settings.n_threads)
         is_empty = groups.tallies[:, :1, None] == 0  # such a cluster keeps its centroid for now
         sums = np.where(is_empty, sums, groups.sums)
-        worth = (groups.sums.reshape(len(sums), -1) * affinities.T).sum()
-        previous, gain = gain, worth - root_worth
+        previous, gain = gain, _worth(groups, affinities) - root_worth
         if gain - previous <= settings.tol * abs(gain):
             break
     node_sums = np.empty(node_sums.shape)
@@ -104,15 +108,12 @@ def refine(
     return rule._replace(affinities=affinities), node_sums
 
 
-def _regroup(
-    profiles: Profiles,
-    rows: np.ndarray,
-    affinities: np.ndarray,
-    shape: tuple[int, ...],
-    n_threads: int | None,
-) -> Groups:
-    nearest = _nearest(profiles, affinities, n_threads)
-    return factored.sum_groups(profiles, rows, nearest.take(rows), shape, n_threads)
+def _regroup(profiles: Profiles, rows: np.ndarray, rule: Rule, n_threads: int | None) -> Groups:
+    """Sum ``rows`` by their leaves, in the order of the nodes."""
+    rank = (rule.children[:, 0] < 0).cumsum(dtype=np.uint32) - np.uint32(1)
+    labels = rank.take(find_leaves(profiles, rule, n_threads).take(rows))
+    shape = len(rule.leaves), *rule.directions.shape[1:]
+    return factored.sum_groups(profiles, rows, labels, shape, n_threads)
 
 
 def _nearest(profiles: Profiles, affinities: np.ndarray, n_threads: int | None) -> np.ndarray:
@@ -128,15 +129,15 @@ def _nearest(profiles: Profiles, affinities: np.ndarray, n_threads: int | None) 
 def _visit_similarities(
     profiles: Profiles,
     affinities: np.ndarray,
-    visit: Callable[[slice, np.ndarray], Any],
+    visit: Callable[[slice, np.ndarray], None],
     n_threads: int | None,
-) -> list[Any]:
+) -> None:
     """Call ``visit(rows, similarities)`` block by block, so that no n x K array is needed."""
     table, n_centroids = as_lane_table(affinities), affinities.shape[1]
 
-    def run(block: tuple[int, int]) -> Any:
+    def run(block: tuple[int, int]) -> None:
         rows = slice(*block)
-        return visit(rows, factored.similarities(profiles, rows, table)[:, :n_centroids])
+        visit(rows, factored.similarities(profiles, rows, table)[:, :n_centroids])
 
     blocks = profiles.blocks(len(profiles.weights), width=table.shape[1] // LANES)
-    return thread_map(run, blocks, n_threads)
+    thread_map(run, blocks, n_threads)

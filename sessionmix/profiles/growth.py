@@ -99,7 +99,7 @@ class Growth:
             node, seeds = self.nodes[leaf], self._rng.random((settings.n_init + 1, 2))
             size = sampling.sample_size(node.n_rows, node.n_entries, self._shape[1])
             step = node.weight / size if size < node.n_rows else 0.0
-            pieces = self._parts.gather(sampling.draw, node.rows, step, int(seeds[0, 0] * 2**53))
+            pieces = self._parts.gather(sampling.draw, node.rows, step, float(seeds[0, 0]))
             jobs.append((sampling.join_samples(pieces), seeds[1:]))
 
         def run(job: tuple[Profiles, np.ndarray]) -> Proposal:

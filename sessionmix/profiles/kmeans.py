@@ -131,7 +131,6 @@ class MultiModalBisectingKMeans(
         self.random_state = random_state
         self.n_threads = n_threads
 
-    @reports_progress
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "MultiModalBisectingKMeans":
         """Grow the tree of clusters.
 
@@ -141,6 +140,11 @@ class MultiModalBisectingKMeans(
         y : ignored
         sample_weight : array of shape (n_sessions,), optional
         """
+        self._fit(X, sample_weight)
+        return self
+
+    @reports_progress
+    def _fit(self, X: Any, sample_weight: Any) -> ProfileParts:
         n_splits = check_integer("n_clusters", self.n_clusters) - 1
         settings, rng = self._settings(), check_generator(self.random_state)
         check_flag("refine", self.refine)
@@ -157,8 +161,8 @@ class MultiModalBisectingKMeans(
             self._space, self.n_iter_ = space, growth.n_passes
             children, directions, self._grown_sums, self._grown_worths = growth.arrays()
             self._assign(parts, Rule(children, directions), self.refine)
-        self._warn_if_short()
-        return self
+        self._warn_if_short(stacklevel=5)
+        return parts
 
     def _settings(self) -> Settings:
         strategies = ("clearest_split", "largest_gain", "largest_cluster")
@@ -187,16 +191,17 @@ class MultiModalBisectingKMeans(
 
     def _set_tree(self, rule: Rule, worths: np.ndarray, tallies: np.ndarray) -> None:
         self._rule = rule
+        self._derived: dict[str, np.ndarray] = {}
         self.tree_ = build_tree(rule.children, worths, tallies)
         self.n_clusters_ = self._n_features_out = len(rule.directions) + 1
 
-    def _warn_if_short(self) -> None:
+    def _warn_if_short(self, stacklevel: int) -> None:
         if self._is_exhausted and self.n_clusters_ < self.n_clusters:
             warnings.warn(
                 f"n_clusters={self.n_clusters}, but the sessions have only {self.n_clusters_} "
                 "distinct profiles, so there are only that many clusters.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=stacklevel,
             )
 
     def predict(self, X: Any) -> np.ndarray:
@@ -228,15 +233,20 @@ class MultiModalBisectingKMeans(
     def transform(self, X: Any) -> np.ndarray:
         """Return 1 minus the similarity to each centroid, of shape (n_sessions, n_clusters_)."""
         check_is_fitted(self)
-        parts = read_input(self, X).partitions
-        affinities = self._space.basis.settled().affinities(self._node_sums[self.tree_.leaves])
-        return parts.concatenate(assignment.distances, affinities, self.n_threads)
+        return self._distances(read_input(self, X))
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Fit, and return 1 minus the similarity of each session to each centroid."""
+        return self._distances(self._fit(X, sample_weight))
+
+    def _distances(self, parts: ProfileParts) -> np.ndarray:
+        return parts.partitions.concatenate(assignment.distances, self._affinities, self.n_threads)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean similarity of the sessions to the centroid of their own cluster."""
         check_is_fitted(self)
         parts = read_input(self, X, sample_weight).partitions
-        affinities = self._space.basis.settled().affinities(self._node_sums[self._rule.leaves])
+        affinities = self._affinities[:, self.tree_.label[self._rule.leaves]]
         total, weight = parts.sum(
             assignment.total_similarity, self._rule, affinities, self.n_threads
         )
@@ -245,6 +255,14 @@ class MultiModalBisectingKMeans(
     @property
     def _node_sums(self) -> np.ndarray:
         return self._grown_sums if self._refined_sums is None else self._refined_sums
+
+    @property
+    def _affinities(self) -> np.ndarray:
+        """The clusters' affinities, which neither a fit nor a cut should have to pay for."""
+        if "affinities" not in self._derived:
+            sums = self._node_sums[self.tree_.leaves]
+            self._derived["affinities"] = self._space.basis.settled().affinities(sums)
+        return self._derived["affinities"]
 
     @property
     def cluster_centers_(self) -> np.ndarray:
@@ -314,7 +332,7 @@ class MultiModalBisectingKMeans(
         order = self.tree_.split_order[: 2 * k - 1]
         model = self.prune((order >= k - 1).nonzero()[0], X, sample_weight)
         model.n_clusters, model._is_exhausted = k, k > self.n_clusters_
-        model._warn_if_short()
+        model._warn_if_short(stacklevel=3)
         return model
 
     def prune(

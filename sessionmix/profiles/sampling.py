@@ -6,8 +6,8 @@ import numpy as np
 
 from sessionmix._compute.jit import kernel
 from sessionmix.profiles.factored import Profiles
-from sessionmix.profiles.rows import column_at
 
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 _FEWEST_ROWS = 512
 _MOST_ROWS = 2**14
 _MOST_ROWS_FOR_WIDTH = 2**12
@@ -24,27 +24,24 @@ def sample_size(n_rows: float, n_entries: float, n_pages: int) -> float:
     return max(_FEWEST_ROWS, min(wanted, _MOST_ROWS, _MOST_ENTRIES * n_rows / n_entries))
 
 
-def draw(profiles: Profiles, rows: np.ndarray, step: float, seed: int) -> Profiles:
-    """Lay the weights of ``rows`` end to end, and copy a random row from each ``step`` of them.
+def draw(profiles: Profiles, rows: np.ndarray, step: float, seed: float) -> Profiles:
+    """Lay the weights of ``rows`` end to end, and copy one row from each ``step`` of them.
 
     A row weighs ``step`` for each time that it is drawn, so no heavy row is missed. A step of 0
-    copies all rows as they are.
+    copies all rows as they are. The copy is writable, and has explicit pages even if dense.
     """
     if step == 0 or not len(rows):
-        return take(profiles, rows)
-    below = profiles.weights.take(rows).cumsum()
-    count = math.ceil(below[-1] / step)
-    step = below[-1] / count
-    points = step * (np.arange(count) + np.random.default_rng(seed).random(count))
-    drawn = below[:-1].searchsorted(points, side="right")
-    firsts = np.flatnonzero(np.diff(drawn, prepend=-1))
-    sample = take(profiles, rows.take(drawn[firsts]))
-    return sample._replace(weights=step * np.diff(firsts, append=count))
-
-
-def take(profiles: Profiles, rows: np.ndarray) -> Profiles:
-    """Copy ``rows`` into writable arrays, with explicit pages even if they were dense."""
-    return Profiles(*_take(*profiles, rows))
+        weights = profiles.weights.take(rows)
+    else:
+        drawn, weights = np.empty_like(rows), np.empty(len(rows))
+        count = _pick(profiles.weights, rows, step, seed, drawn, weights)
+        rows, weights = drawn[:count], weights[:count].copy()
+    offsets = np.zeros(len(rows) + 1, dtype=np.uint32)
+    lengths = profiles.offsets[1:].take(rows) - profiles.offsets.take(rows)
+    np.add.accumulate(lengths, out=offsets[1:])
+    pages, amounts = np.empty(offsets[-1], dtype=np.uint32), np.empty(offsets[-1])
+    _copy_paths(*profiles[:3], rows, offsets, pages, amounts)
+    return Profiles(offsets, pages, amounts, profiles.scales.take(rows, axis=0), weights)
 
 
 def join_samples(pieces: list[Profiles]) -> Profiles:
@@ -57,27 +54,45 @@ def join_samples(pieces: list[Profiles]) -> Profiles:
 
 
 @kernel
-def _take(
+def _pick(
+    weights: np.ndarray,
+    rows: np.ndarray,
+    step: float,
+    seed: float,
+    drawn: np.ndarray,
+    drawn_weights: np.ndarray,
+) -> int:
+    """The place within each step moves on by the golden ratio, so it follows no period in the
+    rows. Return the number of distinct rows drawn."""
+    total = 0.0
+    for index in range(len(rows)):
+        total += weights[rows[index]]
+    step = total / math.ceil(total / step)  # whole steps, so that each partition gives a row
+    count, n_steps, place, below = 0, 0, seed, 0.0
+    for index in range(len(rows)):
+        below += weights[rows[index]]
+        before = n_steps
+        while (n_steps + place) * step < below:
+            n_steps += 1
+            place += _GOLDEN_RATIO - 2 if place >= 2 - _GOLDEN_RATIO else _GOLDEN_RATIO - 1
+        if n_steps > before:
+            drawn[count], drawn_weights[count] = rows[index], (n_steps - before) * step
+            count += 1
+    return count
+
+
+@kernel
+def _copy_paths(
     offsets: np.ndarray,
     pages: np.ndarray,
     amounts: np.ndarray,
-    scales: np.ndarray,
-    weights: np.ndarray,
     rows: np.ndarray,
-) -> tuple[np.ndarray, ...]:
-    n_entries = 0
+    new_offsets: np.ndarray,
+    new_pages: np.ndarray,
+    new_amounts: np.ndarray,
+) -> None:
     for index in range(len(rows)):
-        n_entries += offsets[rows[index] + 1] - offsets[rows[index]]
-    new_offsets = np.empty(len(rows) + 1, np.uint32)
-    new_pages, new_amounts = np.empty(n_entries, np.uint32), np.empty(n_entries)
-    new_scales, new_weights = np.empty((len(rows), scales.shape[1])), np.empty(len(rows))
-    new_offsets[0] = 0
-    for index in range(len(rows)):
-        row, end = rows[index], np.uint64(new_offsets[index])
-        for entry in range(offsets[row], offsets[row + 1]):
-            new_pages[end], new_amounts[end] = column_at(pages, offsets[row], entry), amounts[entry]
-            end += np.uint64(1)
-        new_offsets[index + 1], new_weights[index] = end, weights[row]
-        for modality in range(scales.shape[1]):
-            new_scales[index, modality] = scales[row, modality]
-    return new_offsets, new_pages, new_amounts, new_scales, new_weights
+        source, target = offsets[rows[index]], new_offsets[index]
+        for step in range(new_offsets[index + 1] - target):
+            new_pages[target + step] = pages[source + step] if len(pages) else step
+            new_amounts[target + step] = amounts[source + step]

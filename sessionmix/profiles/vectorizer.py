@@ -8,11 +8,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from sessionmix._compute.threads import thread_map
-from sessionmix.profiles.basis import Basis
+from sessionmix.profiles.explicit import explicit_profiles
 from sessionmix.profiles.factored import Profiles
 from sessionmix.profiles.site import Site
-from sessionmix.profiles.space import fit_space, read_input
+from sessionmix.profiles.space import ProfileParts, factor_input, fit_space, read_input
 
 
 class ProfileVectorizer(TransformerMixin, BaseEstimator):
@@ -73,11 +72,18 @@ class ProfileVectorizer(TransformerMixin, BaseEstimator):
         self._space = fit_space(self, X, None)[0]
         return self
 
+    def fit_transform(self, X: Any, y: Any = None) -> sparse.csr_array:
+        """Fit, and return the profiles of ``X``."""
+        self._space, checked = fit_space(self, X, None)
+        return self._build(factor_input(self._space, checked, self.n_threads))
+
     def transform(self, X: Any) -> sparse.csr_array:
         """Return the profiles of ``X``, of shape (n_sessions, n_features)."""
         check_is_fitted(self)
-        parts = read_input(self, X).partitions
-        return _stack(parts.gather(_explicit_profiles, self._space.basis, self.n_threads))
+        return self._build(read_input(self, X))
+
+    def _build(self, parts: ProfileParts) -> sparse.csr_array:
+        return _stack(parts.partitions.gather(explicit_profiles, self._space.basis, self.n_threads))
 
     def path_weights(self, X: Any) -> sparse.csr_array:
         """Return the weight of each page in each session, of shape (n_sessions, n_pages).
@@ -104,19 +110,6 @@ class ProfileVectorizer(TransformerMixin, BaseEstimator):
 
 def _paths(profiles: Profiles, n_pages: int) -> sparse.csr_array:
     return profiles.paths.to_matrix(n_pages)
-
-
-def _explicit_profiles(profiles: Profiles, basis: Basis, n_threads: int | None) -> sparse.csr_array:
-    paths, vectors = _paths(profiles, basis.n_pages), basis.matrix
-    scales = profiles.scales * np.sqrt(basis.weights)
-
-    def build(block: tuple[int, int]) -> sparse.csr_array:
-        rows = slice(*block)
-        scaled = [sparse.diags_array(column) @ paths[rows] for column in scales[rows].T]
-        return (sparse.hstack(scaled, format="csr") @ vectors).sorted_indices()
-
-    blocks = profiles.blocks(len(scales), width=1 + vectors.nnz // vectors.shape[0] // 8)
-    return _stack(thread_map(build, blocks, n_threads))
 
 
 def _stack(blocks: list[sparse.csr_array]) -> sparse.csr_array:
