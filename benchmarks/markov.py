@@ -131,17 +131,12 @@ def _gains(X, seed):
     train, test = split(X, seed)
     reference = reference_chain_bits(train, test)
     first, second = (sm.MarkovMixture(8, order=n, random_state=seed).fit(train) for n in (1, 2))
-    next_page_bits = -first.score_samples(test, partial=True).sum() / np.log(2) / len(test.codes)
-    return (
-        reference - first.bits_per_event(test),
-        reference_chain_bits(train, test, end_state=False) - next_page_bits,
-        reference - second.bits_per_event(test),
-    )
+    return reference - first.bits_per_event(test), reference - second.bits_per_event(test)
 
 
 def gain():
     """Held-out bits per view saved over one Witten-Bell chain: the mean of three 70/30 splits."""
-    print_header("Gain at K=8", "data", "sessions", "pages", "gain", "next page only", "order=2")
+    print_header("Gain at K=8", "data", "sessions", "pages", "gain", "with order=2")
     named = ("msnbc, first 50,000", "fifa", "wikispeedia", "msnbc323")
     for name, X in (*((name, _sessions(name)) for name in named), *_other_sites()):
         gains = np.mean([_gains(X, seed) for seed in range(3)], axis=0)

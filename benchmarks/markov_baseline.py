@@ -64,7 +64,7 @@ class SparseEM:
         return -scores.sum() / np.log(2) / len(sessions.codes)
 
 
-def reference_chain_bits(train, test, end_state=True):
+def reference_chain_bits(train, test):
     """Return the bits per view on ``test`` of the Witten-Bell chain of ``train``."""
     n_symbols = len(train.states) + 1
     _, sources, targets = transitions(train)
@@ -76,8 +76,7 @@ def reference_chain_bits(train, test, end_state=True):
     _, sources, targets = transitions(test)
     steps = counts[sources, targets] + successors[sources] * frequency[targets]
     steps /= counts.sum(axis=1)[sources] + successors[sources]
-    is_scored = (targets < n_symbols - 1) | end_state
-    return -np.log2(steps[is_scored]).sum() / len(test.codes)
+    return -np.log2(steps).sum() / len(test.codes)
 
 
 def split(sessions, seed):

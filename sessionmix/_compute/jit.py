@@ -1,4 +1,4 @@
-"""The one decorator that compiles a kernel."""
+"""The decorators that compile kernels and what they call."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,8 +6,10 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SUBROUTINE_OPTIONS: dict[str, Any] = {"error_model": "numpy", "forceinline": True, "_nrt": False}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -22,6 +24,14 @@ def kernel(function: Callable[..., Any]) -> Any:
         with suppress(RuntimeError):  # no folder is writable: compile in each process
             compiled.enable_caching()
     return compiled
+
+
+subroutine: Any = register_jitable(**_SUBROUTINE_OPTIONS)
+"""Decorates a function that only kernels call, and that allocates nothing. It compiles quicker
+than a kernel, and counts no references."""
+
+reordering_subroutine: Any = register_jitable(**_SUBROUTINE_OPTIONS, fastmath={"reassoc"})
+"""The same, but a sum may run in several strands. Their order is fixed when it is compiled."""
 
 
 def frozen(values: Any, dtype: Any = None) -> Any:

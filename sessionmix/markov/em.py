@@ -25,8 +25,9 @@ class Estimate(NamedTuple):
     def log_table(self, prior: Prior) -> np.ndarray:
         return estimate_table(prior, self.counts, self.tilt, self.n_components)
 
-    def count_sessions(self, trie: Trie) -> float:
-        return trie.count_sessions(self.counts[:, : self.n_components])
+    def pooled(self) -> np.ndarray:
+        """Return each gram's count over all components."""
+        return np.einsum("gk->g", self.counts[:, : self.n_components])  # quicker than sum
 
     def retilted(self, prior: Prior, n_steps: int) -> "Estimate":
         """Let the tilt catch up with the counts."""
@@ -47,12 +48,9 @@ class Estimate(NamedTuple):
         """
         if trust == 1:
             return self
-        real = slice(self.n_components)
-        counts = self.counts * trust
-        counts[:, real] += np.einsum("gk->g", self.counts[:, real])[:, None] * (
-            (1 - trust) / real.stop
-        )
-        return Estimate(counts, trust * self.tilt + (1 - trust), real.stop).retilted(prior, 2)
+        counts, n_components = self.counts * trust, self.n_components
+        counts[:, :n_components] += self.pooled()[:, None] * ((1 - trust) / n_components)
+        return Estimate(counts, trust * self.tilt + (1 - trust), n_components).retilted(prior, 2)
 
 
 def untilted(trie: Trie, counts: np.ndarray) -> Estimate:

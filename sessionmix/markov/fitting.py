@@ -15,7 +15,7 @@ from sessionmix.markov.priors import Prior, Smoothing
 from sessionmix.markov.scoring import Chains
 from sessionmix.markov.search import Effort
 from sessionmix.markov.starting import Start, find_start
-from sessionmix.markov.tuning import MIN_SESSIONS, MODERATE_STRENGTH, Judge, hold_out, smoothing_for
+from sessionmix.markov.tuning import MIN_SESSIONS, Judge, hold_out
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.partitioned import PartitionedSessions, as_partitioned
 
@@ -114,16 +114,15 @@ def fit_batch(
     """
     batch = settings.read(data, weights, previous.chains)
     estimate, smoothing = _carried_over(previous, batch), previous.smoothing
-    real = slice(settings.n_components)
-    pooled = estimate.counts[:, real].sum(axis=1)
-    prior, n_seen = batch.prior(smoothing, pooled), batch.trie.count_sessions(pooled)
+    pooled = estimate.pooled()
+    n_seen = batch.trie.count_sessions(pooled)
 
     # A batch with new grams is no repeat of an old one, so it can judge the smoothing.
     is_fresh = len(batch.trie.keys) > len(previous.chains.keys) and batch.n_sessions >= MIN_SESSIONS
     has_doubled = int(n_seen + batch.n_sessions).bit_length() > int(n_seen).bit_length()
     if smoothing.pseudo_count is None and is_fresh and has_doubled:
-        smoothing = _judged_smoothing(Judge(batch.draw(_JUDGED_STEPS, rng)), prior, estimate)
-        prior = prior.with_strength(smoothing.strength)
+        smoothing = _judged_smoothing(Judge(batch.draw(_JUDGED_STEPS, rng)), batch, estimate)
+    prior = batch.prior(smoothing, pooled)
 
     counts = estimate.counts + _RECENCY * batch.expect(estimate.log_table(prior)).counts
     leaning, pooled = pooled + _RECENCY * batch.pooled, pooled + batch.pooled
@@ -142,18 +141,18 @@ def fit_labels(
         for label in range(settings.n_components)
     ]
 
-    def estimate_from(parts: Sequence[GramCounts], smoothing: Smoothing) -> tuple[Prior, Estimate]:
+    def estimate_from(parts: Sequence[GramCounts]) -> Estimate:
         counts = np.column_stack([corpus.of_rows(part, corpus.trie).pooled for part in parts])
         prior = corpus.prior(smoothing, counts.sum(axis=1))
-        return prior, untilted(corpus.trie, counts).retilted(prior, 10)
+        return untilted(corpus.trie, counts).retilted(prior, 10)
 
     smoothing = Smoothing(settings.pseudo_count)
     if settings.pseudo_count is None and len(sessions) >= MIN_SESSIONS:
         rests, helds = zip(*(hold_out(group, rng) for group in groups), strict=True)
         if (held := stack_counts(helds)).n_rows:
-            moderate = Smoothing(None, MODERATE_STRENGTH)
-            smoothing = _judged_smoothing(Judge(held), *estimate_from(rests, moderate))
-    return Outcome(_conclude(corpus, *estimate_from(groups, smoothing), smoothing), converged=True)
+            smoothing = _judged_smoothing(Judge(held), corpus, estimate_from(rests))
+    fit = _conclude(corpus, corpus.prior(smoothing), estimate_from(groups), smoothing)
+    return Outcome(fit, converged=True)
 
 
 def _start_cold(corpus: Corpus, settings: Settings, rng: np.random.Generator) -> Start:
@@ -167,10 +166,12 @@ def _start_cold(corpus: Corpus, settings: Settings, rng: np.random.Generator) ->
     return find_start(corpus, Smoothing(settings.pseudo_count), effort, rng)
 
 
-def _judged_smoothing(judge: Judge, prior: Prior, estimate: Estimate) -> Smoothing:
-    prior = judge.tuned(prior, estimate)
+def _judged_smoothing(judge: Judge, corpus: Corpus, estimate: Estimate) -> Smoothing:
+    pooled = estimate.pooled()
+    smoothing = judge.first_smoothing(corpus, pooled)
+    prior = judge.tuned(corpus.prior(smoothing, pooled), estimate)
     trust, _ = judge.trust(prior, estimate)
-    return smoothing_for(prior, trust, estimate.count_sessions(prior.trie))
+    return smoothing.with_trust(prior.strength, trust, corpus.trie.count_sessions(pooled))
 
 
 def _carried_over(previous: Fit, corpus: Corpus) -> Estimate:
@@ -187,7 +188,7 @@ def _carried_over(previous: Fit, corpus: Corpus) -> Estimate:
 
 def _conclude(corpus: Corpus, prior: Prior, estimate: Estimate, smoothing: Smoothing) -> Fit:
     """Take the last M-step."""
-    real, n_sessions = slice(estimate.n_components), estimate.count_sessions(corpus.trie)
+    real, n_sessions = slice(estimate.n_components), corpus.trie.count_sessions(estimate.pooled())
     estimate = estimate.retilted(prior, 1)
     served = estimate.blended(prior, n_sessions / (n_sessions + smoothing.doubt))
     chains = Chains(corpus.alphabet, corpus.trie.keys, served.log_table(prior)[:, real].copy())

@@ -34,6 +34,8 @@ from sessionmix.markov.sampling import draw_sessions
 from sessionmix.markov.scoring import (
     Reader,
     Scorer,
+    Totals,
+    add_up_scores,
     read_labels,
     read_log_likelihoods,
     read_posteriors,
@@ -224,24 +226,22 @@ class MarkovMixture(
 
     def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
         """Return the mean log-likelihood of a session. Higher is better."""
-        scores = self.score_samples(X)
-        weights = check_sample_weight(sample_weight, len(scores))
-        return float(scores.mean() if weights is None else (scores * weights).sum() / weights.sum())
+        totals = self._totals(X, sample_weight)
+        return totals.log_likelihood / totals.n_sessions
 
     def bits_per_event(self, X: Any) -> float:
         """Return ``-log2`` of the likelihood per page view, the paper's score. Lower is better."""
-        data = as_partitioned(X, self.n_threads)
-        n_views = data.partitions.sum(_count_views)
-        return -float(self.score_samples(data).sum()) / math.log(2) / n_views
+        totals = self._totals(X)
+        return -totals.log_likelihood / math.log(2) / totals.n_views
 
     def bic(self, X: Any) -> float:
         """Return the Bayesian information criterion, counting sessions. Lower is better."""
-        scores = self.score_samples(X)
-        return -2 * float(scores.sum()) + self._n_parameters() * math.log(len(scores))
+        totals = self._totals(X)
+        return -2 * totals.log_likelihood + self._n_parameters() * math.log(totals.n_sessions)
 
     def aic(self, X: Any) -> float:
         """Return Akaike's information criterion. Lower is better."""
-        return -2 * float(self.score_samples(X).sum()) + 2 * self._n_parameters()
+        return -2 * self._totals(X).log_likelihood + 2 * self._n_parameters()
 
     def predict_next(self, X: Any, *, top_k: int = 5) -> tuple[np.ndarray, np.ndarray]:
         """Return the likeliest next pages of sessions in progress.
@@ -390,6 +390,11 @@ class MarkovMixture(
             check_flag("partial", partial)
         return self._fitted_scorer().apply(X, read, partial, self.n_threads, use_weights)
 
+    def _totals(self, X: Any, sample_weight: Any = None) -> Totals:
+        scorer, data = self._fitted_scorer(), as_partitioned(X, self.n_threads)
+        weights = data.spread(check_sample_weight(sample_weight, len(data)))
+        return data.partitions.sum(add_up_scores, weights, scorer, self.n_threads)
+
     def _n_parameters(self) -> int:
         states, order, end_state = self._fit.chains.alphabet
         n_contexts = sum(len(states) ** length for length in range(1, order + 1))
@@ -423,7 +428,3 @@ class MarkovMixture(
         tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
-
-
-def _count_views(sessions: Sessions) -> int:
-    return len(sessions.codes)

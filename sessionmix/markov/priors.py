@@ -55,6 +55,12 @@ class Smoothing(NamedTuple):
     strength: float = 0.5
     doubt: float = 0.0
     """How many sessions it takes to trust the differences between components by half."""
+    caution: float = 1.0
+    """How many times more readily than Witten-Bell a context of several pages backs off."""
+
+    def with_trust(self, strength: float, trust: float, n_sessions: float) -> "Smoothing":
+        """State a ``trust`` found on ``n_sessions`` so that it grows with more of them."""
+        return self._replace(strength=float(strength), doubt=n_sessions * (1 - trust) / trust)
 
     def prior(
         self, trie: Trie, pooled: np.ndarray, end_state: bool, n_threads: int | None
@@ -65,7 +71,7 @@ class Smoothing(NamedTuple):
             return Prior(trie, *_uniform_chain(trie, end_state), strength, math.inf, n_threads)
         # One pseudo-count per page, unless that would drown a handful of sessions.
         tilt_strength = min(1.0, 0.01 + trie.count_sessions(pooled) / 100)
-        chain = _witten_bell_chain(trie, pooled, end_state)
+        chain = _witten_bell_chain(trie, pooled, end_state, self.caution)
         return Prior(trie, *chain, self.strength, tilt_strength, n_threads)
 
 
@@ -80,14 +86,17 @@ def _uniform_chain(trie: Trie, end_state: bool) -> _ChainTerms:
     return is_outcome / is_outcome.sum(), np.zeros(len(trie.keys)), np.ones(len(breadth)), breadth
 
 
-def _witten_bell_chain(trie: Trie, pooled: np.ndarray, end_state: bool) -> _ChainTerms:
+def _witten_bell_chain(
+    trie: Trie, pooled: np.ndarray, end_state: bool, caution: float
+) -> _ChainTerms:
     pairs, context = trie.pairs, trie.contexts()
     frequency = np.bincount(trie.suffix[pairs], pooled[pairs], trie.boundary + 1) + 0.5
     frequency[ROOT] = 0.0
     frequency[-1] *= end_state
     frequency /= frequency.sum()
 
-    n_successors = np.bincount(context, np.minimum(pooled, 1.0), trie.n_contexts) + 1
+    n_successors = np.bincount(context, np.minimum(pooled, 1.0), trie.n_contexts) + 1.0
+    n_successors[pairs.start :] *= caution
     total = np.bincount(context, pooled, trie.n_contexts) + n_successors
     leak, direct = n_successors / total, pooled / total[context]
     chain, lift = np.zeros(len(pooled)), np.zeros(len(pooled))

@@ -152,6 +152,22 @@ def _apply_in_blocks(
     return results
 
 
+class Totals(NamedTuple):
+    log_likelihood: float
+    n_sessions: float
+    n_views: int
+
+
+def add_up_scores(
+    sessions: Sessions, weights: np.ndarray | None, scorer: Scorer, n_threads: int | None
+) -> Totals:
+    """Return the weighted log-likelihood and number of the sessions, and their page views."""
+    scores = scorer.apply(sessions, read_log_likelihoods, False, n_threads)
+    if weights is None:
+        return Totals(float(scores.sum()), len(scores), len(sessions.codes))
+    return Totals(float((scores * weights).sum()), float(weights.sum()), len(sessions.codes))
+
+
 def read_labels(scorer: Scorer, weighed: Weighed) -> np.ndarray:
     return weighed.posteriors.argmax(axis=1)
 

@@ -11,7 +11,7 @@ from sessionmix.markov.em import Estimate, untilted
 from sessionmix.markov.grams import build_trie, carry_rows
 from sessionmix.markov.priors import Prior, Smoothing
 from sessionmix.markov.search import Effort, Search
-from sessionmix.markov.tuning import MIN_SESSIONS, MODERATE_STRENGTH, Judge, hold_out, smoothing_for
+from sessionmix.markov.tuning import MIN_SESSIONS, Judge, hold_out
 
 _SAMPLE_STEPS = 100_000, 2_000_000
 _SAMPLE_STEPS_PER_PARAMETER = 30
@@ -92,10 +92,11 @@ def _start_from_few(search: Search, smoothing: Smoothing) -> Start:
 def _start_by_judge(search: Search, judge: Judge) -> Start:
     """Start from groups of pages and from single grams, and let held-out sessions decide."""
     corpus = search.corpus
-    prior = corpus.prior(Smoothing(None, MODERATE_STRENGTH))
+    smoothing = judge.first_smoothing(corpus, corpus.pooled)
+    prior = corpus.prior(smoothing)
     one_chain = untilted(corpus.trie, corpus.pooled[:, None])
     if search.effort.n_components == 1:
-        return Start(Smoothing(None, judge.tuned(prior, one_chain).strength), one_chain)
+        return Start(smoothing._replace(strength=judge.tuned(prior, one_chain).strength), one_chain)
 
     def judged(prior: Prior, estimate: Estimate) -> _Candidate:
         return _Candidate(prior, estimate, *judge.trust(prior, estimate))
@@ -132,9 +133,11 @@ def _start_by_judge(search: Search, judge: Judge) -> Start:
         gains = best.scores - judge.scores(judge.tuned(best.prior, one_chain), one_chain)
         margin = _MARGIN_IF_APART if _share_on_own_pages(prior, groups) > _APART else _MARGIN
         if better(kept, best) is kept or not judge.is_clear_gain(gains, margin):
-            smoothing = smoothing_for(kept.prior, kept.trust, corpus.n_sessions)
+            smoothing = smoothing.with_trust(kept.prior.strength, kept.trust, corpus.n_sessions)
             return Start(smoothing, groups, is_by_pages=True)
-    return Start(smoothing_for(best.prior, best.trust, corpus.n_sessions), best.estimate)
+    return Start(
+        smoothing.with_trust(best.prior.strength, best.trust, corpus.n_sessions), best.estimate
+    )
 
 
 def _group_by_pages(search: Search, prior: Prior) -> Estimate:

@@ -6,19 +6,19 @@ from functools import cache
 
 import numpy as np
 
+from sessionmix.markov.corpus import Corpus
 from sessionmix.markov.counting import GramCounts
-from sessionmix.markov.em import Estimate
+from sessionmix.markov.em import Estimate, untilted
 from sessionmix.markov.expectation import log_likelihoods
 from sessionmix.markov.priors import Prior, Smoothing
 
 MIN_SESSIONS = 30
 """Fewer sessions than this cannot spare any to hold out."""
 
-MODERATE_STRENGTH = 20.0
-
+_MODERATE_STRENGTH = 20.0
 _HELD_OUT_SHARE = 0.2
-_STRENGTHS = 0.05, 1e5
-_STRENGTH_FACTOR = 2.5
+_BOUNDS = 0.05, 1e5
+_FACTOR = 2.5
 _NOISE = 1.0  # nats; on a flatter curve the strength stays where it is
 _TRUSTS = 0.8, 0.6, 0.4, 0.25, 0.15, 0.08, 0.04
 _TOLERATED_LOSS = 5e-4  # nats per step
@@ -54,6 +54,18 @@ class Judge:
         error = math.sqrt(self.total((gains - mean) ** 2))
         return self.total(gains) > margin * self._n_steps + 2 * error
 
+    def first_smoothing(self, corpus: Corpus, pooled: np.ndarray) -> Smoothing:
+        """Return a moderate strength, and the caution under which one chain predicts best."""
+        if corpus.alphabet.order == 1:
+            return Smoothing(None, _MODERATE_STRENGTH)
+        one_chain = untilted(corpus.trie, pooled[:, None])
+
+        def score(caution: float) -> float:
+            prior = corpus.prior(Smoothing(None, _BOUNDS[1], caution=caution), pooled)
+            return self.total(self.scores(prior, one_chain))
+
+        return Smoothing(None, _MODERATE_STRENGTH, caution=_climb(score, 2.0))
+
     def tuned(self, prior: Prior, estimate: Estimate) -> Prior:
         """Return ``prior`` with the strength under which ``estimate`` predicts best."""
 
@@ -73,22 +85,14 @@ class Judge:
         return trust, scores
 
 
-def smoothing_for(prior: Prior, trust: float, n_sessions: float) -> Smoothing:
-    """State a ``trust`` found on ``n_sessions`` so that it grows with more of them."""
-    return Smoothing(None, float(prior.strength), n_sessions * (1 - trust) / trust)
-
-
 def _climb(score: Callable[[float], float], start: float) -> float:
     """Step from ``start`` by a fixed factor while the score rises, then refine by a parabola."""
-    low, high = _STRENGTHS
-    height = cache(lambda step: score(start * _STRENGTH_FACTOR**step))
+    low, high = _BOUNDS
+    height = cache(lambda step: score(start * _FACTOR**step))
     step, direction = 0, 1 if height(1) > height(0) else -1
-    while (
-        low < start * _STRENGTH_FACTOR**step < high
-        and height(step + direction) > height(step) + _NOISE
-    ):
+    while low < start * _FACTOR**step < high and height(step + direction) > height(step) + _NOISE:
         step += direction
     left, middle, right = height(step - 1), height(step), height(step + 1)
     curvature = 2 * middle - left - right
     shift = (right - left) / (2 * curvature) if curvature > _NOISE else 0.0
-    return min(max(start * _STRENGTH_FACTOR ** (step + min(max(shift, -0.5), 0.5)), low), high)
+    return min(max(start * _FACTOR ** (step + min(max(shift, -0.5), 0.5)), low), high)

@@ -91,6 +91,13 @@ def test_needless_components_cost_next_to_nothing(n_sessions, n_pages):
     assert model.bits_per_event(test) < reference_chain_bits(train, test) + 0.005
 
 
+def test_a_needless_longer_memory_costs_next_to_nothing():
+    X, _ = sm.datasets.make_markov_sessions(3000, n_components=1, n_pages=60, random_state=0)
+    train, test = split(X, 0)
+    first, second = (sm.MarkovMixture(1, order=n, random_state=0).fit(train) for n in (1, 2))
+    assert second.bits_per_event(test) < first.bits_per_event(test) + 0.01
+
+
 def test_an_empty_cluster_is_reported():
     X = [["a", "b"]] * 50 + [["a", "b", "b"]]
     with pytest.warns(ConvergenceWarning, match="1 of the 2 clusters are empty"):
