@@ -1,0 +1,42 @@
+"""Imports run one way: a package uses only those before it."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).parents[1] / "sessionmix"
+LAYERS = (
+    "_support _compute sessions markov profiles validation selection io datasets distributed report"
+)
+PACKAGES = LAYERS.split()
+STRANGERS = {
+    ("profiles", "markov"),
+    ("validation", "profiles"),
+    ("selection", "profiles"),
+    ("selection", "markov"),
+}
+
+
+def packages_used_by(package):
+    for path in (SOURCE / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{path} has a relative import"
+                names = [f"{node.module}.{alias.name}" for alias in node.names]
+            else:
+                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for root, _, rest in (name.partition(".") for name in names):
+                if root == "sessionmix" and rest != "__version__":
+                    yield rest.partition(".")[0]
+
+
+def test_every_package_has_its_place():
+    assert {path.parent.name for path in SOURCE.glob("*/__init__.py")} == set(PACKAGES)
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_a_package_imports_only_from_those_before_it(package):
+    before = PACKAGES[: PACKAGES.index(package) + 1]
+    allowed = {other for other in before if (package, other) not in STRANGERS}
+    assert set(packages_used_by(package)) <= allowed
