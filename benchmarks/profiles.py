@@ -179,7 +179,8 @@ def methods():
         ours = sm.MultiModalBisectingKMeans(7, site=site, random_state=0).fit(X)
         theirs = BisectingKMeans(7, random_state=0).fit(_unit_rows(X, site))
         pairs = [(getattr(ours, method), getattr(theirs, method)) for method in names]
-        pairs.append((sm.ProfileVectorizer(site).fit(X).transform, sparse.csr_array))
+        if isinstance(X, sm.Sessions):
+            pairs.append((sm.ProfileVectorizer(site).fit(X).transform, sparse.csr_array))
         print_row(name, *(_compare_calls(*pair, X, site) for pair in pairs))
 
 

@@ -175,7 +175,7 @@ def _make_site(
         for task, number in zip(tasks.tolist(), within.tolist(), strict=True)
     ]
     index_pages = n_navigation + tasks // layout.tasks_per_group
-    links = [
+    links: list[tuple[Any, Any]] = [
         (0, np.arange(1, first)),
         (np.arange(1, layout.n_pages), 0),
         (index_pages, task_pages),

@@ -92,10 +92,12 @@ class Basis(NamedTuple):
     def affinities(self, sums: np.ndarray) -> np.ndarray:
         """Return what each page adds to the similarity to each centroid, as a table of shape
         (n_modalities * n_pages, n)."""
-        centroids = self.centroids(sums)[0].T
         if self.is_identity:
-            return centroids
-        return (self.matrix @ centroids) * np.repeat(self.weights, self.n_pages)[:, None]
+            return self.centroids(sums)[0].T
+        # A few at a time, which bounds the memory and the wait for an interrupt.
+        matrix, batches = self.matrix, np.split(sums, range(8, len(sums), 8))
+        products = np.hstack([matrix @ self.centroids(batch)[0].T for batch in batches])
+        return products * np.repeat(self.weights, self.n_pages)[:, None]
 
 
 def check_modality_weights(modality_weights: Any, site: Site | None) -> dict[str, float]:

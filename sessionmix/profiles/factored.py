@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sessionmix._compute.jit import frozen, kernel
+from sessionmix._compute.jit import frozen, kernel, subroutine
 from sessionmix._compute.partitions import sum_in_order
 from sessionmix._compute.threads import thread_map
 from sessionmix._compute.vectors import LANES, load, multiply_add, splat, store
 from sessionmix.profiles.basis import Basis
 from sessionmix.profiles.norms import inverse_norms
-from sessionmix.profiles.rows import Rows, add_row, column_at, dense_dot, sparse_dot, subroutine
+from sessionmix.profiles.rows import Rows, add_row, column_at, dense_dot, sparse_dot
 
 _PRODUCTS_PER_BLOCK = 2**17
 _PRODUCTS_PER_SUM = 8  # a block's own table of sums must stay cheap beside its rows

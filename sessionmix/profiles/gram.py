@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sessionmix._compute.jit import kernel
+from sessionmix._compute.jit import kernel, subroutine
 from sessionmix._compute.vectors import lane_max, load, multiply_add, splat, store
 from sessionmix.profiles.basis import Basis
-from sessionmix.profiles.rows import subroutine
 
 
 class Gram(NamedTuple):

@@ -61,7 +61,8 @@ class Growth:
         rows = parts.map(factored.active_rows)
         whole = parts.sum(factored.sum_groups, rows, None, (1, *self._shape), settings.n_threads)
         worth = float(basis.centroids(whole.sums)[1][0])
-        self.nodes = [Node(rows, whole.sums[0], *whole.tallies[0].tolist(), worth)]
+        n_rows, weight, n_entries = whole.tallies[0].tolist()
+        self.nodes = [Node(rows, whole.sums[0], n_rows, weight, n_entries, worth)]
         self.directions: list[np.ndarray] = []
         self.n_passes = 0
         self._proposals: dict[int, Proposal] = {}

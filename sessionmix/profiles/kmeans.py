@@ -29,7 +29,14 @@ from sessionmix.profiles import assignment
 from sessionmix.profiles.assignment import Rule
 from sessionmix.profiles.growth import Growth, Settings
 from sessionmix.profiles.site import Site
-from sessionmix.profiles.space import ProfileParts, factor_input, fit_space, read_input
+from sessionmix.profiles.space import (
+    ProfileParts,
+    ProfileSpace,
+    adopt_space,
+    factor_input,
+    fit_space,
+    read_input,
+)
 from sessionmix.profiles.tree import build_tree, collapse
 
 
@@ -104,6 +111,8 @@ class MultiModalBisectingKMeans(
     [['colour', 'laser', 'printer'], ['apply', 'jobs', 'open']]
     """
 
+    _space: ProfileSpace
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -151,14 +160,16 @@ class MultiModalBisectingKMeans(
         space, checked = fit_space(self, X, sample_weight)
         parts = factor_input(space, checked, settings.n_threads)
         growth = Growth(parts.partitions, space.basis, settings, rng)
-        self._is_exhausted = False
+        is_exhausted = False
         with self._fit_task(n_splits) as task:
             for _ in range(n_splits):
                 with task.subtask("split") as step:
-                    self._is_exhausted = not growth.split_next()
-                if self._is_exhausted or step.should_stop:
+                    is_exhausted = not growth.split_next()
+                if is_exhausted or step.should_stop:
                     break
-            self._space, self.n_iter_ = space, growth.n_passes
+            self.__dict__.pop("tree_", None)  # an interrupt must not leave parts of two fits
+            adopt_space(self, space)
+            self._is_exhausted, self.n_iter_ = is_exhausted, growth.n_passes
             children, directions, self._grown_sums, self._grown_worths = growth.arrays()
             self._assign(parts, Rule(children, directions), self.refine)
         self._warn_if_short(stacklevel=5)
@@ -185,7 +196,7 @@ class MultiModalBisectingKMeans(
         leaves = parts.partitions.map(assignment.find_leaves, rule, self.n_threads)
         tallies = parts.partitions.sum(assignment.tally_leaves, leaves, len(rule.children))
         self._set_tree(rule, worths, tallies)
-        vars(self).pop("labels_", None)
+        self.__dict__.pop("labels_", None)
         if parts.is_local:
             self.labels_ = leaves.concatenate(assignment.relabel, self.tree_.label)
 

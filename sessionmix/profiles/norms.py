@@ -4,26 +4,23 @@ import math
 
 import numpy as np
 
-from sessionmix._compute.jit import kernel
+from sessionmix._compute.jit import kernel, reordering_subroutine, subroutine
 from sessionmix._compute.partitions import balanced_ranges
 from sessionmix._compute.threads import thread_map
 from sessionmix.profiles.basis import Basis
-from sessionmix.profiles.rows import Rows, dense_dot, reordering_subroutine, subroutine
+from sessionmix.profiles.rows import Rows, dense_dot
 
 _PRODUCTS_PER_BLOCK = 2**20
 _MAX_GRAM_PAGES = 1024
+_MAX_GRAM_PRODUCTS = 2e8  # they take one call, which an interrupt must wait for
 
 
 def inverse_norms(paths: Rows, basis: Basis, n_threads: int | None) -> np.ndarray:
     """Return ``1 / |paths[i] @ P[m]|``, or 0 for a zero profile, of shape (n, n_modalities)."""
     n_pages, n_entries = basis.n_pages, len(paths.values)
     scales = np.empty((len(paths.offsets) - 1, len(basis.weights)))
-    # On a small site that many sessions share, the pages' dot products are worth tabulating.
-    gram = None
-    if not basis.is_identity and n_pages <= _MAX_GRAM_PAGES and 10**4 + n_pages**2 <= 4 * n_entries:
-        products = (basis.matrix @ basis.matrix.T).tocoo()
-        gram = np.zeros((products.shape[0], n_pages))
-        gram[products.row, products.col % n_pages] = products.data
+    per_entry = len(basis.vectors.values) / n_pages
+    gram = None if basis.is_identity else _gram_if_cheaper(basis, n_entries * per_entry)
 
     def fill(block: tuple[int, int]) -> None:
         if basis.is_identity:
@@ -34,8 +31,7 @@ def inverse_norms(paths: Rows, basis: Basis, n_threads: int | None) -> np.ndarra
             profile = np.zeros(basis.feature_offsets[-1])
             _scattered_norms(*paths, *block, *basis.vectors, profile, scales)
 
-    per_entry = len(basis.vectors.values) / n_pages if gram is None else 8
-    n_blocks = math.ceil(n_entries * per_entry / _PRODUCTS_PER_BLOCK)
+    n_blocks = math.ceil(n_entries * (per_entry if gram is None else 8) / _PRODUCTS_PER_BLOCK)
     thread_map(fill, balanced_ranges(paths.offsets, n_blocks), n_threads)
     if not np.isfinite(scales).all():
         raise ValueError(
@@ -43,6 +39,20 @@ def inverse_norms(paths: Rows, basis: Basis, n_threads: int | None) -> np.ndarra
             "whose squares overflow. Pass finite values of a moderate size."
         )
     return scales
+
+
+def _gram_if_cheaper(basis: Basis, n_products: float) -> np.ndarray | None:
+    """Tabulate the pages' dot products on a small site, if that costs less than ``n_products``."""
+    n_pages = basis.n_pages
+    if n_pages > _MAX_GRAM_PAGES or n_products < _PRODUCTS_PER_BLOCK / 2:
+        return None
+    cost = (np.bincount(basis.vectors.columns) ** 2).sum() + 10 * n_pages**2
+    if 2 * cost > min(n_products, _MAX_GRAM_PRODUCTS):
+        return None
+    products = (basis.matrix @ basis.matrix.T).tocoo()
+    gram = np.zeros((products.shape[0], n_pages))
+    gram[products.row, products.col % n_pages] = products.data
+    return gram
 
 
 @subroutine
@@ -110,7 +120,7 @@ def _scattered_norms(
     for modality in range(scales.shape[1]):
         bounds = page_offsets[modality * n_pages :]
         for row in range(start, stop):
-            last, longest = -1, -1
+            last = longest = np.int64(-1)
             for entry in range(offsets[row], offsets[row + 1]):
                 length = bounds[pages[entry] + 1] - bounds[pages[entry]]
                 if length > longest:

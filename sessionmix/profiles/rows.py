@@ -3,19 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 from scipy import sparse
 
-from sessionmix._compute.jit import frozen
+from sessionmix._compute.jit import frozen, reordering_subroutine, subroutine
 
 MAX_ENTRIES = 2**31 - 1
-
-_SUBROUTINE: dict[str, Any] = {"error_model": "numpy", "forceinline": True, "_nrt": False}
-subroutine: Any = register_jitable(**_SUBROUTINE)
-"""Decorates a function that only kernels call, and that allocates nothing. It compiles quicker
-than a kernel, and counts no references."""
-reordering_subroutine: Any = register_jitable(**_SUBROUTINE, fastmath={"reassoc"})
-"""The same, but a sum may run in several strands. Their order is fixed when it is compiled."""
 
 
 class Rows(NamedTuple):
@@ -65,7 +57,7 @@ def rows_of_matrix(matrix: Any) -> Rows:
 
 
 @subroutine
-def column_at(columns: np.ndarray, start: int, entry: int) -> int:
+def column_at(columns: np.ndarray, start: int, entry: int) -> Any:
     """The column of an entry in the row that begins at ``start``."""
     return np.int64(columns[entry]) if len(columns) else np.int64(entry) - np.int64(start)
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sessionmix._compute.jit import kernel
+from sessionmix._compute.jit import kernel, subroutine
 from sessionmix._compute.vectors import (
     LANES,
     is_positive,
@@ -31,7 +31,6 @@ from sessionmix._compute.vectors import (
 from sessionmix.profiles.basis import Basis
 from sessionmix.profiles.factored import Groups, Profiles, add_to_group
 from sessionmix.profiles.gram import Gram, lane_dot, multiply, renumber_pages, restrict
-from sessionmix.profiles.rows import subroutine
 
 _MAX_PRODUCTS = 2e8  # in one call, so that an interrupt gets through
 _CATCH_UP = 4.0  # a restart goes on while this many of its last steps would take the lead
@@ -84,7 +83,7 @@ def search_split(
     rows = sample._replace(pages=pages)
     splits = []
     for first in range(0, len(seeds), LANES):
-        state = _new_state(*sample.scales.shape, len(used), gram)
+        state = _new_state(len(sample.weights), len(basis.weights), len(used), gram)
         groups = Groups.empty((2, len(basis.weights), basis.n_pages))
         own_seeds = seeds[first : first + LANES]
         found = _search(rows, gram, state, basis.weights, own_seeds, max_iter, tol)

@@ -67,7 +67,7 @@ class _Input(NamedTuple):
 
 
 def fit_space(estimator: Any, X: Any, sample_weight: Any) -> tuple[ProfileSpace, _Input]:
-    """Learn the space that the estimator's arguments ask for, and set its public attributes."""
+    """Learn the space that the estimator's arguments ask for."""
     site, n_threads = estimator.site, check_threads(estimator.n_threads)
     modality_weights = check_modality_weights(estimator.modality_weights, site)
     factors = check_path_weighting(estimator.path_weighting)
@@ -84,23 +84,30 @@ def fit_space(estimator: Any, X: Any, sample_weight: Any) -> tuple[ProfileSpace,
         weights = X.spread(check_sample_weight(sample_weight, len(X)))
         views = X.partitions.sum(_count_views, weights)
         if site is None:
-            pages = X.states[views > 0]
+            pages = X.states if views.all() else X.states[views > 0]
             page_of_state = np.where(views > 0, (views > 0).cumsum(dtype=np.int32) - 1, -1)
         else:
             pages, page_of_state = site.pages, match_states(X.states, site.pages)
             _check_match(X.states, views, page_of_state, pages)
         checked = _Input(X, weights, page_of_state)
         weighting = fit_path_weighting(factors, X.partitions, weights, page_of_state, len(pages))
-        for name in ("n_features_in_", "feature_names_in_"):
-            vars(estimator).pop(name, None)
     if site is None:
         space = ProfileSpace(pages, weighting, identity_basis(len(pages)), {"page": pages})
     else:
         vocabularies = {name: site.vocabulary(name) for name in modality_weights}
         space = ProfileSpace(pages, weighting, site_basis(site, modality_weights), vocabularies)
-    estimator.modality_weights_ = modality_weights
-    estimator.path_weighting_ = None if weighting is None else weighting.factors
     return space, checked
+
+
+def adopt_space(estimator: Any, space: ProfileSpace) -> None:
+    """Set the fitted attributes that follow from ``space``."""
+    estimator._space = space
+    weights = space.basis.weights.tolist()
+    estimator.modality_weights_ = dict(zip(space.vocabularies, weights, strict=True))
+    estimator.path_weighting_ = None if space.weighting is None else space.weighting.factors
+    if space.weighting is not None:
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(estimator).pop(name, None)
 
 
 def _pages_of_columns(estimator: Any) -> np.ndarray:
@@ -205,7 +212,8 @@ def _check_match(
     """Refuse sessions that seem to spell their pages in another way than ``pages`` does."""
     matched = views[page_of_state >= 0]
     view_share = matched.sum() / views.sum()
-    page_share = np.count_nonzero(matched) / min(np.count_nonzero(views), len(pages))
+    n_matched, n_visited = int(np.count_nonzero(matched)), int(np.count_nonzero(views))
+    page_share = n_matched / min(n_visited, len(pages))
     # A busy home page can match by luck where no other page does.
     if view_share >= 0.5 or min(view_share, page_share) >= _MIN_MATCHED_SHARE:
         return
@@ -214,7 +222,7 @@ def _check_match(
     theirs = states.take([np.where(page_of_state < 0, views, 0).argmax()]).tolist()[0]
     ours = pages.take([len(pages) - 1 - unvisited[::-1].argmax()]).tolist()[0]
     raise ValueError(
-        f"Only {view_share:.1%} of the page views, on {np.count_nonzero(matched)} of "
-        f"{np.count_nonzero(views)} pages, match the pages of the site or model. The sessions have "
+        f"Only {view_share:.1%} of the page views, on {n_matched} of "
+        f"{n_visited} pages, match the pages of the site or model. The sessions have "
         f"{theirs!r}, and the site or model has {ours!r}. Spell them alike."
     )

@@ -11,7 +11,14 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 from sessionmix.profiles.explicit import explicit_profiles
 from sessionmix.profiles.factored import Profiles
 from sessionmix.profiles.site import Site
-from sessionmix.profiles.space import ProfileParts, factor_input, fit_space, read_input
+from sessionmix.profiles.space import (
+    ProfileParts,
+    ProfileSpace,
+    adopt_space,
+    factor_input,
+    fit_space,
+    read_input,
+)
 
 
 class ProfileVectorizer(TransformerMixin, BaseEstimator):
@@ -48,6 +55,8 @@ class ProfileVectorizer(TransformerMixin, BaseEstimator):
            [0.89, 1.  ]])
     """
 
+    _space: ProfileSpace
+
     def __init__(
         self,
         site: Site | None = None,
@@ -69,13 +78,14 @@ class ProfileVectorizer(TransformerMixin, BaseEstimator):
         X : sessions, or matrix of shape (n_sessions, n_pages)
         y : ignored
         """
-        self._space = fit_space(self, X, None)[0]
+        adopt_space(self, fit_space(self, X, None)[0])
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> sparse.csr_array:
         """Fit, and return the profiles of ``X``."""
-        self._space, checked = fit_space(self, X, None)
-        return self._build(factor_input(self._space, checked, self.n_threads))
+        space, checked = fit_space(self, X, None)
+        adopt_space(self, space)
+        return self._build(factor_input(space, checked, self.n_threads))
 
     def transform(self, X: Any) -> sparse.csr_array:
         """Return the profiles of ``X``, of shape (n_sessions, n_features)."""
@@ -101,6 +111,9 @@ class ProfileVectorizer(TransformerMixin, BaseEstimator):
         vocabularies = self._space.vocabularies.items()
         names = [f"{modality}:{name}" for modality, names in vocabularies for name in names]
         return np.array(names, dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_space")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
