@@ -177,8 +177,8 @@ def memory() -> None:
         "after log.requests (MB)",
     )
     path = generated_log(10_000_000)
-    result = subprocess.run([sys.executable, "-c", _WEIGH, path], capture_output=True, check=True)
-    print_row(path.stat().st_size / 1e6, *json.loads(result.stdout))
+    cells = json.loads(subprocess.check_output([sys.executable, "-c", _WEIGH, path]))
+    print_row(path.stat().st_size / 1e6, *cells)
 
 
 def refusals() -> None:

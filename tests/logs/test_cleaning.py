@@ -1,6 +1,7 @@
 """Which requests are page views, who made them, and of which page."""
 
 import pytest
+from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
 from sessionmix.io.logs import files
 from tests.logs.lines import FIREFOX, GOOGLEBOT, STAMP, column, line
@@ -128,3 +129,9 @@ def test_one_address_with_nearly_all_views_looks_like_a_proxy(read, monkeypatch)
 def test_bad_options_are_named(read, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         read([line()], **options)
+
+
+def test_the_examples_of_the_crawler_list_are_robots(read):
+    agents = [agent for crawler in CRAWLER_USER_AGENTS_DATA for agent in crawler["instances"]]
+    log = read([line(agent=agent.replace("\\", "\\\\").replace('"', '\\"')) for agent in agents])
+    assert log.counts["robot"] == len(agents) > 1000

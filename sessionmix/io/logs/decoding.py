@@ -90,6 +90,8 @@ def decode(fields: Fields, layout: Layout, options: LogOptions) -> Requests:
 
 
 def _texts(spans: dict[str, Spans], role: str, layout: Layout) -> Coded:
+    if np.array_equal(spans[role].starts, spans[role].ends):
+        return Coded.absent(len(spans[role].starts))
     codes, values = factorize_spans(spans[role])
     return Coded(codes, unescape(values, role, layout.escapes))
 

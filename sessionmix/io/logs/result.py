@@ -21,12 +21,10 @@ class CodedRequests(NamedTuple):
         """Return the frame with strings for codes. Equal strings share their memory."""
         parts, start = [], 0
         for length, texts in self.runs:
-            part = self.frame.slice(start, length)
-            parts.append(
-                part.with_columns(**{name: values[part[name]] for name, values in texts.items()})
-            )
+            strings = {name: pl.lit(values).gather(pl.col(name)) for name, values in texts.items()}
+            parts.append(self.frame.slice(start, length).lazy().with_columns(**strings))
             start += length
-        return pl.concat(parts)
+        return pl.concat(parts).collect(engine="in-memory")
 
 
 class AccessLog:

@@ -14,17 +14,16 @@ def are_robots(agents: list[str]) -> list[bool]:
     """Match user agents against the crawler-user-agents list."""
     words, pattern = _crawler_list()
     texts = pl.Series(agents, dtype=pl.String).str
-    return (texts.contains_any(words) | texts.contains(pattern)).to_list()
+    return (texts.contains(words) | texts.contains(pattern)).to_list()
 
 
 @cache
-def _crawler_list() -> tuple[list[str], str]:
-    """Return the entries that are plain text, which are far quicker to find, and the others."""
-    words, patterns = [], [_SELF_DESCRIBED]
+def _crawler_list() -> tuple[str, str]:
+    """Return patterns for the plain-text entries and for the others. Apart, they run faster."""
+    words: list[str] = []
+    patterns = [_SELF_DESCRIBED]
     for crawler in require("crawleruseragents", "logs").CRAWLER_USER_AGENTS_DATA:
         pattern = crawler["pattern"]
-        if re.fullmatch(r"(?:[^\\\[\](){}^$*+?|.]|\\\W)+", pattern):
-            words.append(re.sub(r"\\(.)", r"\1", pattern))
-        else:
-            patterns.append(pattern)
-    return words, "|".join(patterns)
+        is_plain = re.fullmatch(r"(?:[^\\\[\](){}^$*+?|.]|\\\W)+", pattern)
+        (words if is_plain else patterns).append(pattern)
+    return "|".join(words), "|".join(patterns)

@@ -1,8 +1,4 @@
-"""Cut lines into fields, in one pass over the bytes.
-
-The kernels read eight bytes at a time through ``words``, a view in which ``words[i]`` is the
-little-endian integer that starts at byte ``i``.
-"""
+"""Cut lines into fields."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -10,14 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sessionmix._compute.jit import kernel
+from sessionmix.io.logs.byte_search import find_byte
 from sessionmix.io.logs.layout import BEFORE, LIST, QUOTED, WORD, Layout
 from sessionmix.sessions.hashing import Spans
 
 _NEWLINE, _SPACE, _QUOTE, _HASH, _COMMA, _DASH, _COLON, _BACKSLASH = b'\n "#,-:\\'
-_ONE = np.uint64(1)
-_ONES = np.uint64(0x0101010101010101)
-_HIGH_BITS = np.uint64(0x8080808080808080)
-_BYTE_NUMBERS = np.uint64(0x0001020304050607)
 
 
 class Lines(NamedTuple):
@@ -52,17 +45,11 @@ def split_lines(texts: Iterable[bytes]) -> Lines:
     text = b"".join(texts)
     if not text.isascii():
         text = text.decode(errors="backslashreplace").replace("\n\ufeff", "\n").encode()
-    data, words = _views(text)
+    data = np.frombuffer(text, np.uint8)
     starts, stops = np.empty((2, len(text)), np.int64)  # only the part that is used takes memory
-    with np.errstate(over="ignore"):  # words wrap around, also with the compiler off
-        n_lines = _find_lines(data, words, len(text), starts, stops)
+    n_lines = _find_lines(data, starts, stops)
     starts, stops = starts[:n_lines], stops[:n_lines]
     return Lines(text, starts, stops, starts == stops, data[starts] == _HASH)
-
-
-def _views(text: bytes) -> tuple[np.ndarray, np.ndarray]:
-    data = np.frombuffer(text.ljust(16), np.uint8)
-    return data, np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
 
 
 def scan(lines: Lines, wanted: np.ndarray, layout: Layout) -> Fields:
@@ -77,14 +64,11 @@ def scan(lines: Lines, wanted: np.ndarray, layout: Layout) -> Fields:
         dtype=np.int64,
     )
     literals = np.frombuffer(b"".join(endings) + b"\n", np.uint8)
-    text, words = _views(lines.text)
+    text = np.frombuffer(lines.text, np.uint8)
     rows = wanted.copy()
     bounds = np.empty((len(program), 2, len(rows)), np.int64)
     n_required = len(program) - layout.n_optional
-    with np.errstate(over="ignore"):
-        n_rows = _scan(
-            text, words, lines.starts, lines.stops, program, literals, n_required, rows, bounds
-        )
+    n_rows = _scan(text, lines.starts, lines.stops, program, literals, n_required, rows, bounds)
     names = [step.name for step in layout.steps]
     spans = {
         role: Spans(text, *bounds[names.index(name), :, :n_rows])
@@ -94,12 +78,10 @@ def scan(lines: Lines, wanted: np.ndarray, layout: Layout) -> Fields:
 
 
 @kernel
-def _find_lines(
-    text: np.ndarray, words: np.ndarray, size: int, starts: np.ndarray, stops: np.ndarray
-) -> int:
-    n_lines, start = 0, np.int64(0)
-    while start < size:
-        stop = newline = _find(words, start, size, np.int64(_NEWLINE))
+def _find_lines(text: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> int:
+    n_lines = start = 0
+    while start < len(text):
+        stop = newline = find_byte(text, start, len(text), _NEWLINE)
         while start < stop and text[np.uint64(stop - 1)] <= _SPACE:
             stop -= 1
         while start < stop and text[np.uint64(start)] <= _SPACE:
@@ -108,25 +90,6 @@ def _find_lines(
         n_lines += 1
         start = newline + 1
     return n_lines
-
-
-@kernel
-def _find(words: np.ndarray, position: int, stop: int, byte: int) -> int:
-    """Return the first place of ``byte`` from ``position`` on, or ``stop``."""
-    pattern = np.uint64(byte) * _ONES
-    last = len(words) - 1
-    zeros = np.uint64(0)
-    while position < stop:
-        if position <= last:
-            word = words[np.uint64(position)] ^ pattern
-        else:
-            word = (words[last] >> np.uint64(8 * (position - last))) ^ pattern
-        zeros = (word - _ONES) & ~word & _HIGH_BITS
-        if zeros:
-            break
-        position += 8
-    lowest = (zeros & (~zeros + _ONE)) >> np.uint64(7)
-    return min(position + int(np.int64((lowest * _BYTE_NUMBERS) >> np.uint64(56))), stop)
 
 
 @kernel
@@ -140,7 +103,6 @@ def _is_escaped(text: np.ndarray, start: int, position: int) -> bool:
 @kernel
 def _scan(
     text: np.ndarray,
-    words: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
     program: np.ndarray,
@@ -174,7 +136,7 @@ def _scan(
                 if is_quoted:
                     start += 1
                     while True:
-                        end = _find(words, end + 1, stop, np.int64(_QUOTE))
+                        end = find_byte(text, end + 1, stop, _QUOTE)
                         if end + 1 >= stop:
                             break
                         if _is_escaped(text, start, end):
@@ -187,14 +149,14 @@ def _scan(
                     if end == stop:
                         break
                 else:
-                    end = _find(words, start, stop, byte)
+                    end = find_byte(text, start, stop, byte)
                 position = end + 1 + is_quoted
             elif width == 0:
                 end = stop
             else:
                 end -= 1
                 while skips >= 0:
-                    end = _find(words, end + 1, stop, byte)
+                    end = find_byte(text, end + 1, stop, byte)
                     if end + width > stop:
                         break
                     is_ending = byte != _QUOTE or not _is_escaped(text, start, end)
