@@ -23,7 +23,7 @@ from sessionmix.report.hierarchy import hierarchy_of
 from sessionmix.report.naming import resolve_names
 from sessionmix.report.outcomes import describe_outcomes, outcome_columns
 from sessionmix.report.palette import OTHER_PAGES, ink_on, page_colours
-from sessionmix.report.parts import Labelled, Parts
+from sessionmix.report.parts import Labelled, Parts, selector_in
 from sessionmix.report.privacy import without_identities
 from sessionmix.report.segments import STRIP_LENGTH, describe_outcome, describe_segments, fold_tree
 from sessionmix.report.summary import summarize
@@ -123,7 +123,7 @@ class ClusterReport:
 
         self.estimator, self.labels = estimator, labelled.labels
         self.model = _chained([*parts.transformers, parts.model])
-        self.selector = parts.selector if selector is None else Parts.of(selector).selector
+        self.selector = parts.selector if selector is None else selector_in(selector)
         self.n_clusters = self._counts.n_clusters
         self.title, self._clusterer = title, parts.model
         self._notes = [notes] if isinstance(notes, str) else list(notes)
@@ -209,11 +209,10 @@ class ClusterReport:
         colours = dict(zip(counts.sessions.states[list(by_code)], by_code.values(), strict=True))
         evidence: dict[str, Any] = {"verdict": None, "maps": None, "tree": None}
         if self.n_clusters > 1:
-            table = ChiSquareClusterValidator(alpha=getattr(self.validator, "alpha", 0.01))
-            table.fit(counts.sessions, self.labels)
+            table = counts.cross_table(getattr(self.validator, "alpha", 0.01))
             evidence = {
                 "verdict": sections.verdict(self.validator, table),
-                "maps": sections.maps(table, self._names),
+                "maps": sections.maps(counts, table, self._names),
                 "tree": fold_tree(hierarchy_of(self._clusterer, selector, counts), segments),
             }
         page = _template().render(

@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sessionmix.report.counts import ClusterCounts, Tally
+from sessionmix.report.counts import ClusterCounts
+from sessionmix.report.tally import Tally
 
 MIN_LIFT = 1.2
-_CANDIDATES_PER_CLUSTER = 200
+_CANDIDATES_PER_CLUSTER = 100
+_PATHS_PER_TYPICAL = 4  # further down the ranking, a path is no longer typical
 
 
 class PageShare(NamedTuple):
@@ -36,10 +38,11 @@ class TransitionLift(NamedTuple):
 
 def commonest_pages(counts: ClusterCounts, tally: Tally, n_top: int) -> list[list[PageShare]]:
     """Return each cluster's commonest pages in ``tally``."""
-    states, shares = counts.sessions.states, tally.shares()
+    states, sums = counts.sessions.states, tally.cluster_sums(counts.n_clusters)
+    best = tally.best_rows(tally.counts, n_top, counts.n_clusters)
     return [
-        list(map(PageShare, states[tally.items[rows]].tolist(), shares[rows].tolist()))
-        for rows in tally.best_rows(shares, n_top, counts.n_clusters)
+        list(map(PageShare, states[tally.items[rows]].tolist(), (tally.counts[rows] / n).tolist()))
+        for rows, n in zip(best, sums, strict=True)
     ]
 
 
@@ -67,21 +70,17 @@ def _distinctive(tally: Tally, n_top: int, n_clusters: int) -> list[tuple[Any, A
     Lift alone puts a page viewed once on top. This wants a page to be both common and
     over-represented, and gives nothing to one that a single session accounts for.
     """
-    shares, lifts = tally.shares(), tally.lifts()
-    scores = tally.supported() * np.log(lifts) * (lifts >= _min_lift(tally))
+    sums = tally.cluster_sums(n_clusters)
+    weights = sums / max(sums.sum(), 1)
+    # At this lift an item is MIN_LIFT times as common as in the other clusters. Against all of
+    # them, a cluster with 90% of the views could never reach 1.2.
+    least = np.where(weights < 1, MIN_LIFT / (1 + (MIN_LIFT - 1) * weights), np.inf)
+    lifts = tally.counts / (tally.totals * weights[tally.clusters])
+    scores = tally.supported() * np.log(lifts) * (lifts >= least[tally.clusters])
     return [
-        (tally.items[rows], shares[rows].tolist(), lifts[rows].tolist())
-        for rows in tally.best_rows(scores, n_top, n_clusters)
+        (tally.items[rows], (tally.counts[rows] / total).tolist(), lifts[rows].tolist())
+        for rows, total in zip(tally.best_rows(scores, n_top, n_clusters), sums, strict=True)
     ]
-
-
-def _min_lift(tally: Tally) -> np.ndarray:
-    """The lift at which an item is ``MIN_LIFT`` times as common here as in the other clusters.
-
-    A cluster with 90% of the views can never reach a lift of 1.2 over all of them.
-    """
-    weight = np.bincount(tally.clusters, tally.counts)[tally.clusters] / tally.counts.sum()
-    return np.where(weight < 1, MIN_LIFT / (1 + (MIN_LIFT - 1) * weight), np.inf)
 
 
 def typical_sessions(counts: ClusterCounts, n_typical: int) -> list[list[int]]:
@@ -101,7 +100,7 @@ def typical_sessions(counts: ClusterCounts, n_typical: int) -> list[list[int]]:
         steps.clusters * width**2 + steps.items,
         (clusters * width + np.roll(targets, 1)) * width + targets,
     )
-    step_scores = np.log((steps.shares() * steps.lifts())[rows])
+    step_scores = np.log(steps.counts[rows] ** 2 / steps.totals[rows])  # less a constant
     starts = sample.offsets[:-1] + np.arange(len(sample))
     scores = np.add.reduceat(step_scores, starts) / (sample.lengths + 1)
     ratios = sample.lengths / counts.median_lengths[counts.cluster_of[chosen]]
@@ -131,6 +130,6 @@ def _varied(counts: ClusterCounts, ranked: list[int], n_wanted: int) -> list[int
         path = tuple(codes[offsets[session] : offsets[session + 1]].tolist())
         by_pages.setdefault(frozenset(path), session)
         by_path.setdefault(path, session)
-        if len(by_pages) == n_wanted:
+        if len(by_pages) == n_wanted or len(by_path) == _PATHS_PER_TYPICAL * n_wanted:
             break
     return list(dict.fromkeys([*by_pages.values(), *by_path.values()]))[:n_wanted]

@@ -54,7 +54,9 @@ def state_finding(n_clusters: int, n_sessions: int, selector: Any, test: Any) ->
         )
     if verdict == "none":
         shown = f"The sessions were split into {n_clusters} groups, shown below."
-        return Finding("No evidence of distinct segments", status, False, [shown, reason])
+        return Finding(
+            "No evidence of distinct segments", status, False, [shown, reason, *_caveat(n_sessions)]
+        )
     sentences = [reason]
     if selector is None:
         sentences.append("Their number was given, not chosen from the data.")
@@ -68,9 +70,14 @@ def _one_group(n_sessions: int, selector: Any) -> Finding:
     if selector is None or max(selector.results_["k"]) == 1:
         return Finding("One segment", "Not tested", False, ["All sessions are in one cluster."])
     sentences = [_why_one(selector), "The sessions are described as one group."]
-    if n_sessions < _SMALL_SAMPLE:
-        sentences.append(f"With only {counted(n_sessions, 'session')}, segments are easy to miss.")
+    sentences += _caveat(n_sessions)
     return Finding("No evidence of distinct segments", "One group", False, sentences)
+
+
+def _caveat(n_sessions: int) -> list[str]:
+    if n_sessions >= _SMALL_SAMPLE:
+        return []
+    return [f"With only {counted(n_sessions, 'session')}, real segments are easy to miss."]
 
 
 def _why_one(selector: Any) -> str:
@@ -86,6 +93,11 @@ class Page(NamedTuple):
 
     def __str__(self) -> str:
         return shorten(page_text(self.label), _PAGE_WIDTH)
+
+
+def is_tiny(size: Any, share: Any) -> Any:
+    """Whether a cluster is a few stray sessions, of which little can be said."""
+    return (size < _FEW_SESSIONS) & (share < _SMALL_SHARE)
 
 
 def portrait(cluster: Mapping[str, Any]) -> list[str | Page]:
@@ -107,7 +119,7 @@ def portrait(cluster: Mapping[str, Any]) -> list[str | Page]:
     else:
         page, share = cluster["top_pages"][0]
         pieces = ["Views ", Page(page), f" most ({percent(share)} of its views)."]
-    if cluster["size"] < _FEW_SESSIONS and cluster["share"] < _SMALL_SHARE:
+    if is_tiny(cluster["size"], cluster["share"]):
         pieces.insert(0, f"Only {counted(cluster['size'], 'session')}. ")
     entry, share = cluster["entry_pages"][0]
     length = f" A typical session has {counted(cluster['median_length'], 'view')}"

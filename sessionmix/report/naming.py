@@ -17,11 +17,11 @@ from sessionmix.report.evidence import (
     distinctive_pages,
     distinctive_transitions,
 )
-from sessionmix.report.text import numbered_repeats, page_text, printable, shorten
+from sessionmix.report.text import numbered_repeats, page_text, printable, shorten, text_width
 
 N_NAMING_ITEMS = 3
 
-_PAGE_WIDTH = 22
+_PAGE_WIDTH, _NAME_WIDTH = 22, 34
 _SECOND_PAGE_WEIGHT = 0.35  # of the first page's weight, to be named beside it
 _ORDER_WEIGHT = 3.0  # times the first page's weight, for a transition to take its place
 _LENGTH_RATIO = 1.5  # between namesakes, to be called short and long
@@ -50,11 +50,12 @@ def name_clusters(
     views = counts.pages._replace(counts=counts.pages.supported() + 1e-9 * counts.pages.counts)
     tops, entries = (commonest_pages(counts, tally, 1) for tally in (views, counts.entries))
     options = [
-        list(_options(own[:N_NAMING_ITEMS], moves[:N_NAMING_ITEMS], top, entry))
+        _options(own[:N_NAMING_ITEMS], moves[:N_NAMING_ITEMS], top, entry)
         for own, moves, (top,), (entry,) in zip(pages, transitions, tops, entries, strict=True)
     ]
     mean_lengths = np.bincount(counts.cluster_of, counts.lengths) / counts.sizes
-    names = [own[0] for own in options]
+    plainest = list(map(next, options))
+    names = plainest.copy()
     for name in [name for name, uses in Counter(names).items() if uses > 1]:
         namesakes = [cluster for cluster, own in enumerate(names) if own == name]
         shortest, *_, longest = sorted(namesakes, key=mean_lengths.__getitem__)
@@ -63,7 +64,11 @@ def name_clusters(
     taken: set[str] = set()
     is_long = counts.median_lengths >= _LONG_RATIO * counts.lengths.mean()
     for cluster, own in enumerate(options):
-        if is_long[cluster] and names[cluster] == own[0] and tops[cluster][0].share < _MAJORITY:
+        if (
+            is_long[cluster]
+            and names[cluster] == plainest[cluster]
+            and tops[cluster][0].share < _MAJORITY
+        ):
             names[cluster] += ", long"
         if names[cluster] in taken:
             free = (name for name in own if name not in taken and name not in names)
@@ -103,29 +108,29 @@ def _options(
     entry: PageShare,
 ) -> Iterator[str]:
     """Yield names for one cluster, the plainest first."""
-    moves = [
-        f"{_brief(source)}, repeated"
-        if source == target
-        else f"{_brief(source)} → {_brief(target)}"
-        for source, target, *_ in transitions
-    ]
     if is_told_by_order(pages, transitions):
-        yield from moves
+        yield from map(_move_name, transitions)
     if not has_favourite(pages):
         yield _brief(top.page) if top.share >= _MAJORITY else "general browsing"
     if pages:
         yield _joined([item.page for item in main_pages(pages)])
         yield from (f"{_brief(pages[0].page)} + {_brief(item.page)}" for item in pages[1:])
-    yield from moves
+    yield from map(_move_name, transitions)
     yield f"from {_brief(entry.page)}"
 
 
+def _move_name(move: TransitionLift) -> str:
+    source, target = _brief(move.source), _brief(move.target)
+    return f"{source}, repeated" if move.source == move.target else f"{source} → {target}"
+
+
 def _joined(pages: list[Any]) -> str:
-    """Name one page or two; a folder stands for a page inside it."""
+    """Name one page, or two if there is room; a folder stands for a page inside it."""
     outer, inner = min(map(str, pages), key=len), max(map(str, pages), key=len)
     if outer.strip("/") and inner.startswith(outer.rstrip("/") + "/"):
         return _brief(outer)
-    return " + ".join(map(_brief, pages))
+    both = " + ".join(map(_brief, pages))
+    return both if text_width(both) <= _NAME_WIDTH else _brief(pages[0])
 
 
 def _brief(page: Any) -> str:

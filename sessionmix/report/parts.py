@@ -101,12 +101,13 @@ def label_sessions(estimator: Any, sessions: Any) -> tuple[Sessions, np.ndarray]
     return labelled.sessions, labelled.labels
 
 
-def selector_in(estimator: Any, kind: type) -> Any:
-    """Return the selector of this ``kind`` that ``estimator`` is, or holds."""
+def selector_in(estimator: Any, kind: type | None = None) -> Any:
+    """Return the selector that ``estimator`` is, or holds; of this ``kind``, if one is given."""
     selector = Parts.of(estimator).selector
-    if not isinstance(selector, kind):
+    if selector is None or not isinstance(selector, kind or object):
+        wanted = "selector" if kind is None else kind.__name__
         raise TypeError(
-            f"The estimator, a {type(estimator).__name__}, has no {kind.__name__}. Pass a fitted "
+            f"The estimator, a {type(estimator).__name__}, has no {wanted}. Pass a fitted "
             "one, or a validator or pipeline that holds one."
         )
     return selector

@@ -13,7 +13,8 @@ from sessionmix.sessions.encoding import as_states
 from sessionmix.sessions.factorizing import factorize, sort_labels
 
 _ADDRESS = re.compile(
-    r"(?P<mail>(?<![\w.+-])[\w.+-]+@(?!\dx\.)[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,})"  # not logo@2x.png
+    # An e-mail address (but not logo@2x.png), or what may be an IPv4 or IPv6 address.
+    r"(?P<mail>(?<![\w.+-])[\w.+-]+(?:@|%40)(?!\dx\.)[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,})"
     r"|(?<!\d)(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)"
     r"|(?<![\w:])(?:[0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f]{1,4}(?![\w:]|\.\d)"
 )
@@ -60,7 +61,7 @@ def _mask_users(pages: list[str], sessions: Sessions) -> list[str]:
         (page, word)
         for page, text in enumerate(pages)
         for word in code_of.keys() & _words(text)
-        if word != text
+        if word != text or not _is_plain(word)
     ]
     if not pairs:
         return pages
@@ -72,10 +73,14 @@ def _mask_users(pages: list[str], sessions: Sessions) -> list[str]:
     is_owner = np.bincount(user_codes, own_views - _OWNER_SHARE * all_views) >= 0
     masked = list(pages)
     for page, word in sorted(pairs, key=lambda pair: (-len(pair[1]), pair)):
-        if is_owner[code_of[word]] or not (word.isalpha() or word.isdigit()):
+        if is_owner[code_of[word]] or not _is_plain(word):
             whole_word = rf"(?<![^\W_]){re.escape(word)}(?![^\W_])"
             masked[page] = re.sub(whole_word, "[user]", masked[page])
     return masked
+
+
+def _is_plain(word: str) -> bool:
+    return word.isalpha() or word.isdigit()
 
 
 def _words(text: str) -> Iterable[str]:

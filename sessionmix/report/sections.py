@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from sessionmix.report.counts import ClusterCounts
 from sessionmix.report.displays.correspondence import CorrespondenceDisplay
 from sessionmix.report.displays.selection import HeldOutScoreDisplay, StabilityDisplay
+from sessionmix.report.finding import is_tiny
 from sessionmix.report.svg import draw_svg
-from sessionmix.report.text import counted, number, percent
+from sessionmix.report.text import counted, number, page_text, percent
 from sessionmix.selection import HeldOutKSelector
 
 _HALF_WIDTH = (4.6, 3.1)
@@ -101,7 +103,7 @@ def choice(selector: Any, n_clusters: int) -> dict[str, Any] | None:
     text = f"From {tried.min()} to {tried.max()} segments were tried. "
     if isinstance(selector, HeldOutKSelector):
         text += "Each was fitted to some of the sessions and scored on the others. "
-        rule = "the fewest within one standard error of the best"
+        rule = "the fewest that does about as well as the best"
         text += f"The choice, {selector.n_clusters_}, is "
         text += f"{rule if selector.rule == 'one_se' else 'the best'}."
         figures = [
@@ -178,8 +180,22 @@ def verdict(test: Any, table: Any) -> dict[str, Any]:
     return {"text": text, "tables": [held_out, classic]}
 
 
-def maps(table: Any, names: Sequence[str]) -> list[Figure]:
-    """Map the segments among the pages. Many segments get a map of their own as well."""
+def maps(counts: ClusterCounts, table: Any, names: Sequence[str]) -> list[Figure]:
+    """Map the segments among the pages, except tiny ones, which would take an axis each."""
+    is_kept = ~is_tiny(counts.sizes, counts.sizes / counts.sizes.sum())
+    if is_kept.all() or is_kept.sum() < 2:
+        return _maps_of(table, names)
+    rows = is_kept[counts.cluster_of]
+    kept = ClusterCounts(counts.sessions[rows], counts.clusters[counts.cluster_of[rows]])
+    omitted = ", ".join(map(page_text, counts.clusters[~is_kept]))
+    return [
+        figure._replace(caption=f"{figure.caption} Too small to place: segment {omitted}.")
+        for figure in _maps_of(kept.cross_table(), list(compress(names, is_kept)))
+    ]
+
+
+def _maps_of(table: Any, names: Sequence[str]) -> list[Figure]:
+    """Many segments get a map of their own as well."""
     display = CorrespondenceDisplay._from_fitted(table, None, names)
     if not (shown := min(1, display.explained_inertia_ratio.sum())):
         return []

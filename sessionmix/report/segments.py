@@ -46,7 +46,7 @@ def describe_segments(
             "typical_runs": list(map(_runs, row["typical_sessions"])),
             "paths": paths,
             "strip_legend": samples._legend_of(paths),
-            "heatmap": _heatmap(*steps._grid(position, 20), colour),
+            "heatmap": _heatmap(*steps._grid(position, 24), colour),
         }
         segments.append(row)
     return segments

@@ -79,7 +79,8 @@ def _read_files(paths: Any) -> AccessLog | Sessions:
             kind = ImportError if isinstance(log_error, ImportError) else ValueError
             raise kind(
                 f"{files[0]} could be read neither as an access log nor as one session a line.\n"
-                f"As a log: {log_error}\nAs sessions: {sequence_error}"
+                f"As a log: {log_error}\nAs sessions: {sequence_error}\n"
+                "If it is a table of events, load it with pandas or polars and pass the frame."
             ) from None
 
 

@@ -1,6 +1,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import sessionmix as sm
 from sessionmix.datasets import make_access_log, make_markov_sessions, make_site_sessions
@@ -17,6 +18,13 @@ HOSTILE_PAGES = [
     "/Привет/κόσμος/مرحبا",
     "nul\0 line\nbreak \u202eflip \udc80",
 ]
+
+
+@pytest.fixture(scope="package", autouse=True)
+def one_native_thread():
+    """On these small inputs, BLAS and OpenMP threads mostly wait for each other."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +62,7 @@ def log_path(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def log_report(log_path):
-    return sm.analyze(log_path, n_clusters=range(1, 5))
+    return sm.analyze(log_path, n_clusters=range(1, 6))
 
 
 @pytest.fixture(scope="session")

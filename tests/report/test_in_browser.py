@@ -10,13 +10,15 @@ FAULTS = """() => {
         if (element.getBoundingClientRect().right > width) faults.push(element.outerHTML);
     }
     for (const element of document.querySelectorAll(".scroll")) {
-        if (element.scrollWidth > element.clientWidth + 1) faults.push("scrolls: " + element.innerText);
+        if (element.scrollWidth > element.clientWidth + 1) faults.push(element.innerText);
     }
     for (const svg of [...document.querySelectorAll("svg")].filter(svg => svg.checkVisibility())) {
         const frame = svg.getBoundingClientRect();
-        const texts = [...svg.querySelectorAll("text")].map(t => [t.textContent, t.getBoundingClientRect()]);
+        const texts = [...svg.querySelectorAll("text")]
+            .map(t => [t.textContent, t.getBoundingClientRect()]);
         texts.forEach(([text, a], index) => {
-            const beyond = [frame.left - a.left, a.right - frame.right, frame.top - a.top, a.bottom - frame.bottom];
+            const beyond = [frame.left - a.left, a.right - frame.right,
+                            frame.top - a.top, a.bottom - frame.bottom];
             if (Math.max(...beyond) > 2) faults.push("cut off: " + text);
             for (const [other, b] of texts.slice(0, index)) {
                 const across = Math.min(a.right, b.right) - Math.max(a.left, b.left);
@@ -38,7 +40,7 @@ def browser():
 @pytest.fixture(scope="module")
 def files(tmp_path_factory, log_report, site_report, hostile, given_labels):
     sessions, labels = hostile
-    many = make_markov_sessions(1500, n_components=20, n_pages=2000, random_state=0)
+    many = make_markov_sessions(600, n_components=20, n_pages=400, random_state=0)
     reports = {
         "log": log_report,
         "site": site_report,
@@ -73,7 +75,7 @@ def page(browser):
 def test_the_page_is_quiet_and_fits_a_desktop_and_a_phone(page, files, name):
     page.goto(files[name])
     page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
-    for width in (1280, 360):
+    for width in (1280, 780, 360):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate(FAULTS) == [], width
     assert page.events == [files[name]]

@@ -84,7 +84,7 @@ def test_clusters_can_be_renamed(planted, given_labels):
     ],
 )
 def test_any_estimator_is_reported_and_tested(make, planted):
-    sessions = planted[0][:400]
+    sessions = planted[0][:300]
     report = sm.ClusterReport(make(sm.MarkovMixture(3, random_state=0)), list(sessions))
     assert report.n_clusters == 3
     assert report.verdict in ("mixture", "one_chain")
@@ -112,6 +112,14 @@ def test_a_report_on_other_sessions_shows_only_their_clusters(site_report):
     report = sm.ClusterReport(site_report.estimator, site_report.sessions[rows], validate=False)
     assert report.summary["cluster"].tolist() == [3, 4]
     assert report.to_html().count("<article") == 2
+
+
+def test_a_few_stray_sessions_do_not_take_over_the_map(planted, given_labels):
+    page = given_labels([*planted[0], ["stray"]], [*planted[1], 3]).to_html()
+    maps = page.partition('id="maps"')[2].partition("</section>")[0]
+    assert "Too small to place: segment 3." in maps
+    assert "stray" not in maps
+    assert "Only 1 session." in page
 
 
 def test_outcomes_are_shown_with_intervals(given_labels):

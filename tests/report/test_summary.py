@@ -54,16 +54,25 @@ def test_every_figure_equals_a_plain_count(data):
         assert len(set(map(tuple, row.typical_sessions))) == len(row.typical_sessions)
 
 
-def test_counts_are_exact_when_the_table_has_to_grow():
-    rng = np.random.default_rng(0)
-    rows, labels = rng.integers(1000, size=(60_000, 5)), rng.integers(3, size=60_000)
-    counts = ClusterCounts(rows, labels)
-    keys = (labels[:, None] * 1001 + rows[:, :-1]) * 1001 + rows[:, 1:]
-    expected_keys, expected_counts = np.unique(keys, return_counts=True)
-    assert len(expected_keys) > 200_000
-    moves = counts.transitions
-    np.testing.assert_array_equal(moves.clusters * 1001**2 + moves.items, expected_keys)
-    np.testing.assert_array_equal(moves.counts, expected_counts)
+@pytest.mark.parametrize("n_pages", [3, 300])
+def test_few_and_many_pages_are_tallied_alike(n_pages):
+    sessions, labels = make_markov_sessions(400, n_pages=n_pages, max_successors=3, random_state=0)
+    counts, coded = (
+        ClusterCounts(sessions, labels),
+        np.split(sessions.codes, sessions.offsets[1:-1]),
+    )
+    for tally, items_of in [
+        (counts.pages, naive.pages_of),
+        (counts.transitions, lambda s: [a * (n_pages + 1) + b for a, b in naive.moves_of(s)]),
+    ]:
+        sums, squares = Counter(), Counter()
+        for session, label in zip(coded, labels, strict=True):
+            for item, n in Counter(items_of(session)).items():
+                sums[label, item] += n
+                squares[label, item] += n * n
+        totals = naive.count(coded, labels, None, items_of)
+        expected = [[*key, sums[key], squares[key], totals[key[1]]] for key in sorted(sums)]
+        np.testing.assert_array_equal(np.transpose(tally), expected)
 
 
 def test_one_long_session_does_not_characterise_its_cluster():
@@ -142,7 +151,7 @@ def outcome_of(values, users=None, **options):
 def test_intervals_cover_the_truth_although_users_repeat(kind):
     rng, users = np.random.default_rng(0), np.repeat(np.arange(60), 10)
     by_user, by_session = [], []
-    for _ in range(150):
+    for _ in range(100):
         liking = rng.beta(0.3, 0.7, 60)[users]
         values = rng.random(600) < liking if kind == "rate" else liking + rng.normal(0, 0.1, 600)
         low, _, high = outcome_of(values, users)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sessionmix._support.extras import require
 from sessionmix.report.palette import FAINT, INK, MUTED
-from sessionmix.report.text import shorten, text_width
+from sessionmix.report.text import printable, shorten, text_width
 
 FONT_SIZE = 9
 INCHES_PER_LETTER = 0.078
@@ -70,7 +70,9 @@ def check_drawable(n_clusters: int) -> None:
 def cluster_titles(clusters: Iterable[Any], names: Iterable[str], width: int = 40) -> list[str]:
     """Return ``label · name`` for each cluster, short enough for a figure."""
     return [
-        shorten(name if name == str(label) else f"{label} · {name}", width, head_share=0.6)
+        shorten(
+            printable(name if name == str(label) else f"{label} · {name}"), width, head_share=0.6
+        )
         for label, name in zip(clusters, names, strict=True)
     ]
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sessionmix._support.checks import check_choice, check_integer
-from sessionmix.report.counts import ClusterCounts, largest
+from sessionmix.report.counts import ClusterCounts
 from sessionmix.report.displays import canvas
 from sessionmix.report.naming import default_names, resolve_names
 from sessionmix.report.palette import FAINT, INK, MUTED, cluster_colours
 from sessionmix.report.parts import Parts
 from sessionmix.report.text import short_pages
-from sessionmix.validation import ChiSquareClusterValidator, CorrespondenceAnalysis
+from sessionmix.validation import CorrespondenceAnalysis
 
 _MAX_DRAWN_PAGES = 1000
 _PAGE_MARKER = "#8793a1"
@@ -126,8 +126,7 @@ class CorrespondenceDisplay:
         counts = ClusterCounts(sessions, labels)
         canvas.check_drawable(counts.n_clusters)
         names = resolve_names(names, counts.clusters, lambda: default_names(counts))
-        validator = ChiSquareClusterValidator().fit(counts.sessions, labels)
-        return cls._from_fitted(validator, None, names).plot(**options)
+        return cls._from_fitted(counts.cross_table(), None, names).plot(**options)
 
     @classmethod
     def _from_fitted(cls, validator: Any, analysis: Any, names: Any) -> Self:
@@ -192,7 +191,8 @@ class CorrespondenceDisplay:
 
     def _page_points(self, max_labels: int) -> list[_Points]:
         masses = self.page_masses
-        drawn = largest(masses, min(_MAX_DRAWN_PAGES, int(np.count_nonzero(masses))))
+        drawn = np.argsort(-masses, kind="stable")[:_MAX_DRAWN_PAGES]
+        drawn = drawn[masses[drawn] > 0]
         inertias = masses[drawn] * (self.page_coordinates[drawn] ** 2).sum(axis=1)
         drawn = drawn[np.argsort(-inertias, kind="stable")]
         radii = 1 + 3 * np.sqrt(masses[drawn] / masses.max())

@@ -7,7 +7,7 @@ import numpy as np
 
 from sessionmix._support.checks import check_integer
 from sessionmix._support.extras import require
-from sessionmix.report.counts import ClusterCounts, largest
+from sessionmix.report.counts import ClusterCounts
 from sessionmix.report.displays import canvas
 from sessionmix.report.displays.per_cluster import PerClusterDisplay
 from sessionmix.report.palette import ink_on, tint
@@ -68,10 +68,9 @@ class TransitionDisplay(PerClusterDisplay):
         check_integer("max_pages", max_pages)
         viewed = counts.leading_pages(max_pages + 1)
         probabilities, pages = [], []
-        for cluster in range(counts.n_clusters):
-            own = counts.pages.of_cluster(cluster)
-            is_small_site = len(viewed) <= max_pages
-            shown = viewed if is_small_site else own.items[largest(own.counts, max_pages)]
+        most_viewed = counts.pages.best_rows(counts.pages.counts, max_pages, counts.n_clusters)
+        for cluster, rows in enumerate(most_viewed):
+            shown = viewed if len(viewed) <= max_pages else counts.pages.items[rows]
             probabilities.append(_step_probabilities(counts, cluster, shown))
             pages.append(counts.sessions.states[shown].tolist())
         return cls(
