@@ -60,6 +60,7 @@ def test_the_notebook_runs(data_dir, monkeypatch):
     from nbclient import NotebookClient
 
     monkeypatch.setenv("SESSIONMIX_TEST_DATA", str(data_dir.resolve()))
+    monkeypatch.delenv("MPLBACKEND")
     notebook = nbformat.read(DOCS / "examples/papers.ipynb", as_version=4)
     NotebookClient(notebook, timeout=600).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
