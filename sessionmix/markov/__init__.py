@@ -3,8 +3,8 @@
 ``mixture`` is the estimator and ``fitting`` runs one fit. The data become integer ``grams``, which
 ``counting`` reduces to distinct rows and a ``corpus`` holds. ``em`` alternates ``expectation`` and
 ``maximization`` under one of the ``priors``. It begins where ``starting`` says, after a ``search``
-and some ``tuning`` on a sample. ``scoring``, ``next_pages``, ``sampling`` and ``matrices`` apply the
-result.
+and some ``tuning`` on a sample. ``scoring``, ``next_pages``, ``sampling`` and ``matrices`` apply
+the result.
 """
 
 from sessionmix.markov.mixture import MarkovMixture
