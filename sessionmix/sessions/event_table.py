@@ -82,7 +82,7 @@ def read_events(
     """Read the named columns. ``clock`` and ``may_be_order`` are as for ``read_times``."""
     present = table.columns
     columns = {
-        role: _get_column(table, role, name, present)
+        role: get_column(table, role, name, present)
         for role, name in names._asdict().items()
         if name is not None or role == "page"
     }
@@ -110,7 +110,7 @@ def read_events(
     return Events(parts, times, pages, rows, n_rows)
 
 
-def _get_column(table: nw.DataFrame[Any], role: str, name: Any, names: list[str]) -> nw.Series[Any]:
+def get_column(table: nw.DataFrame[Any], role: str, name: Any, names: list[str]) -> nw.Series[Any]:
     """Return the column that the argument ``role`` names, or suggest what was meant."""
     if not isinstance(name, Hashable):
         raise TypeError(f"{role}= takes the name of one column, not a {type(name).__name__}.")
@@ -147,14 +147,18 @@ def _read_labels(column: nw.Series[Any], role: str) -> Labelled:
         raise TypeError(
             f"{role}={column.name!r} holds lists or records. Each row must have one {role}."
         ) from None
+    rank, distinct = rank_labels(labels, role, column.name)
+    return Labelled(renumber(codes, rank), distinct)
+
+
+def rank_labels(labels: list[Any], role: str, name: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the code of each distinct label of the column ``name``, and the codes' labels."""
     kinds = set(map(type, labels))
     if kinds == {int}:
-        rank, distinct = sort_labels(as_states(labels) if role == "page" else _as_integers(labels))
-    elif kinds == {str} and all(labels) and list(map(str.strip, labels)) == labels:
-        rank, distinct = sort_labels(np.fromiter(labels, object, len(labels)))
-    else:
-        rank, distinct = _rank_mixed(labels, role, column.name)
-    return Labelled(renumber(codes, rank), distinct)
+        return sort_labels(as_states(labels) if role == "page" else _as_integers(labels))
+    if kinds == {str} and all(labels) and list(map(str.strip, labels)) == labels:
+        return sort_labels(np.fromiter(labels, object, len(labels)))
+    return _rank_mixed(labels, role, name)
 
 
 def _rank_mixed(labels: list[Any], role: str, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from sessionmix._support.checks import check_choice, check_flag, check_number
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.cutting import cut_at_returns, cut_at_surprises, cut_at_timeouts
 from sessionmix.sessions.date_formats import compile_format
-from sessionmix.sessions.event_table import ColumnNames, as_table, read_events
+from sessionmix.sessions.event_table import ColumnNames, Events, as_table, read_events
 from sessionmix.sessions.event_times import TICKS_PER_SECOND, check_timeout
 from sessionmix.sessions.streams import Streams, assemble_sessions, order_events
 
@@ -90,7 +90,7 @@ def sessionize(
     plan = make_plan(
         table.columns, names, method, timeout, threshold, time_format, time_unit, drop_nulls
     )
-    streams = order_and_time_out(table, plan)
+    streams = order_and_time_out(read_table(table, plan), plan)
     if not len(streams.pages):
         cause = "Every row has a null" if len(table) else "events has no rows"
         raise ValueError(f"{cause}, so there are no sessions.")
@@ -149,11 +149,15 @@ def make_plan(
     return Plan(names, method, timeout, threshold, time_format or time_unit, drop_nulls)
 
 
-def order_and_time_out(table: Any, plan: Plan) -> Streams:
-    """Do all that needs only each user's own rows, once ``plan.clock`` is settled."""
-    events = read_events(
+def read_table(table: Any, plan: Plan) -> Events:
+    """Read the plan's columns. For a table in pieces, settle ``plan.clock`` first."""
+    return read_events(
         table, plan.names, plan.clock, may_be_order=plan.timeout is None, drop_nulls=plan.drop_nulls
     )
+
+
+def order_and_time_out(events: Events, plan: Plan) -> Streams:
+    """Do all that needs only each user's own rows."""
     streams = order_events(events)
     return streams if plan.timeout is None else cut_at_timeouts(streams, plan.timeout)
 
