@@ -193,10 +193,10 @@ def _compare_calls(ours, theirs, X, site):
 def scale():
     print_header("50,000 pages, K=10", "sessions", "views", "seconds", "ns per view", "peak MB")
     sessions, site, _ = make_site_sessions(
-        2_000_000, groups=50, tasks_per_group=10, pages_per_task=100, random_state=0
+        1_000_000, groups=50, tasks_per_group=10, pages_per_task=100, random_state=0
     )
     model = sm.MultiModalBisectingKMeans(10, site=site, random_state=0).fit(sessions[:1000])
-    for n in (100_000, 1_000_000, 2_000_000):
+    for n in (100_000, 300_000, 1_000_000):
         fit, n_views = partial(model.fit, sessions[:n]), int(sessions.offsets[n])
         seconds = timed(fit)[1]
         print_row(f"{n:,}", f"{n_views:,}", seconds, 1e9 * seconds / n_views, peak_megabytes(fit))

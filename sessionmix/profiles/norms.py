@@ -1,4 +1,9 @@
-"""The length of each profile in each modality, without keeping any profile."""
+"""The length of each profile in each modality, without keeping any profile.
+
+Adding up a session's page vectors costs their entries. That is too much for a *hub*, a page with
+a long vector and many views, such as a home page that every page links to. So a hub's dot products
+with all pages are tabulated once.
+"""
 
 import math
 
@@ -9,30 +14,34 @@ from sessionmix._compute.partitions import balanced_ranges
 from sessionmix._compute.threads import thread_map
 from sessionmix.profiles.basis import Basis
 from sessionmix.profiles.rows import Rows, dense_dot
+from sessionmix.sessions.ragged import offsets_of
 
 _PRODUCTS_PER_BLOCK = 2**20
-_MAX_GRAM_PAGES = 1024
-_MAX_GRAM_PRODUCTS = 2e8  # they take one call, which an interrupt must wait for
+_PASSES_TO_FIND_HUBS = 16  # over the page vectors
+_HUB_TABLE_CELLS = 2**20  # or, if that is more, twice the entries of the page vectors
 
 
 def inverse_norms(paths: Rows, basis: Basis, n_threads: int | None) -> np.ndarray:
     """Return ``1 / |paths[i] @ P[m]|``, or 0 for a zero profile, of shape (n, n_modalities)."""
-    n_pages, n_entries = basis.n_pages, len(paths.values)
     scales = np.empty((len(paths.offsets) - 1, len(basis.weights)))
-    per_entry = len(basis.vectors.values) / n_pages
-    gram = None if basis.is_identity else _gram_if_cheaper(basis, n_entries * per_entry)
+    n_products = 2 * len(paths.values) * len(basis.weights)
+    if not basis.is_identity:
+        views = np.bincount(paths.columns, minlength=basis.n_pages)
+        bounds = basis.vectors.offsets
+        products = ((bounds[1:] - bounds[:-1]).reshape(-1, len(views)) * views).ravel()
+        hubs, hub_dots = _tabulate_hubs(basis, products, n_threads)
+        hub_of_slot = np.full(len(products), -1)
+        hub_of_slot[hubs], products[hubs] = np.arange(len(hubs)), 0
+        n_products = 8 * n_products + products.sum()
 
     def fill(block: tuple[int, int]) -> None:
         if basis.is_identity:
-            _row_norms(*paths, *block, scales)
-        elif gram is not None:
-            _gram_norms(*paths, *block, gram, scales)
+            _row_norms(paths.offsets, paths.values, *block, scales)
         else:
             profile = np.zeros(basis.feature_offsets[-1])
-            _scattered_norms(*paths, *block, *basis.vectors, profile, scales)
+            _profile_norms(*paths, *block, *basis.vectors, hub_of_slot, hub_dots, profile, scales)
 
-    n_blocks = math.ceil(n_entries * (per_entry if gram is None else 8) / _PRODUCTS_PER_BLOCK)
-    thread_map(fill, balanced_ranges(paths.offsets, n_blocks), n_threads)
+    thread_map(fill, balanced_ranges(paths.offsets, n_products // _PRODUCTS_PER_BLOCK), n_threads)
     if not np.isfinite(scales).all():
         raise ValueError(
             f"Row {np.isfinite(scales).all(axis=1).argmin()} of X has NaN, infinity, or values "
@@ -41,18 +50,35 @@ def inverse_norms(paths: Rows, basis: Basis, n_threads: int | None) -> np.ndarra
     return scales
 
 
-def _gram_if_cheaper(basis: Basis, n_products: float) -> np.ndarray | None:
-    """Tabulate the pages' dot products on a small site, if that costs less than ``n_products``."""
-    n_pages = basis.n_pages
-    if n_pages > _MAX_GRAM_PAGES or n_products < _PRODUCTS_PER_BLOCK / 2:
-        return None
-    cost = (np.bincount(basis.vectors.columns) ** 2).sum() + 10 * n_pages**2
-    if 2 * cost > min(n_products, _MAX_GRAM_PRODUCTS):
-        return None
-    products = (basis.matrix @ basis.matrix.T).tocoo()
-    gram = np.zeros((products.shape[0], n_pages))
-    gram[products.row, products.col % n_pages] = products.data
-    return gram
+def _tabulate_hubs(
+    basis: Basis, products: np.ndarray, n_threads: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Choose the rows of the basis whose table costs less than their ``products`` do.
+
+    Return them, and their dot products with all pages, of shape (n_hubs, n_pages).
+    """
+    n_pages, n_entries = basis.n_pages, len(basis.vectors.values)
+    if products.sum() < _PASSES_TO_FIND_HUBS * n_entries + _PRODUCTS_PER_BLOCK:
+        return products[:0], np.empty((0, n_pages))
+    vectors, most = basis.matrix, max(_HUB_TABLE_CELLS, 2 * n_entries) // n_pages
+    candidates = np.flatnonzero(products > 2 * n_pages)
+    candidates = candidates[(-products[candidates]).argsort(kind="stable")[:most]]
+    own = vectors[candidates]
+    reach = offsets_of(np.bincount(vectors.indices).take(own.indices))[own.indptr]
+    costs = 3 * np.diff(reach) + 2 * n_pages
+    is_hub = products[candidates] > costs
+    hubs, spent = candidates[is_hub], offsets_of(costs[is_hub])
+    table = np.zeros((len(hubs), n_pages))
+    if not len(hubs):
+        return hubs, table
+    transposed = vectors.T.tocsr()
+
+    def fill(block: tuple[int, int]) -> None:
+        dots = (vectors[hubs[slice(*block)]] @ transposed).tocoo()
+        table[block[0] + dots.row, dots.col % n_pages] = dots.data
+
+    thread_map(fill, balanced_ranges(spent, spent[-1] // (8 * _PRODUCTS_PER_BLOCK)), n_threads)
+    return hubs, table
 
 
 @subroutine
@@ -64,12 +90,7 @@ def _inverse_root(squared: float) -> float:
 
 @kernel
 def _row_norms(
-    offsets: np.ndarray,
-    pages: np.ndarray,
-    amounts: np.ndarray,
-    start: int,
-    stop: int,
-    scales: np.ndarray,
+    offsets: np.ndarray, amounts: np.ndarray, start: int, stop: int, scales: np.ndarray
 ) -> None:
     for row in range(start, stop):
         path = amounts[offsets[row] : offsets[row + 1]]
@@ -77,30 +98,7 @@ def _row_norms(
 
 
 @kernel
-def _gram_norms(
-    offsets: np.ndarray,
-    pages: np.ndarray,
-    amounts: np.ndarray,
-    start: int,
-    stop: int,
-    gram: np.ndarray,
-    scales: np.ndarray,
-) -> None:
-    """``|s @ P|**2 = s @ gram @ s``, with the modalities' tables one below another."""
-    for row in range(start, stop):
-        for modality in range(scales.shape[1]):
-            squared = 0.0
-            for entry in range(offsets[row], offsets[row + 1]):
-                own = modality * gram.shape[1] + pages[entry]
-                earlier = 0.0
-                for other in range(offsets[row], entry):
-                    earlier += amounts[other] * gram[own, pages[other]]
-                squared += amounts[entry] * (2 * earlier + amounts[entry] * gram[own, pages[entry]])
-            scales[row, modality] = _inverse_root(squared)
-
-
-@kernel
-def _scattered_norms(
+def _profile_norms(
     offsets: np.ndarray,
     pages: np.ndarray,
     amounts: np.ndarray,
@@ -109,34 +107,40 @@ def _scattered_norms(
     page_offsets: np.ndarray,
     features: np.ndarray,
     values: np.ndarray,
+    hub_of_slot: np.ndarray,
+    hub_dots: np.ndarray,
     profile: np.ndarray,
     scales: np.ndarray,
 ) -> None:
-    """Add each page's vector into ``profile``, tracking its squared length, then wipe it.
-
-    The page with the longest vector comes last, so that it need not be written or wiped.
-    """
-    n_pages = (len(page_offsets) - 1) // scales.shape[1]
+    """Look up the terms of the squared length that involve a hub. For the rest, add each page's
+    vector into ``profile`` and then wipe it. The longest comes last, and need not be written."""
+    n_pages = hub_dots.shape[1]
     for modality in range(scales.shape[1]):
-        bounds = page_offsets[modality * n_pages :]
+        bounds, hub_of = page_offsets[modality * n_pages :], hub_of_slot[modality * n_pages :]
         for row in range(start, stop):
-            last = longest = np.int64(-1)
-            for entry in range(offsets[row], offsets[row + 1]):
-                length = bounds[pages[entry] + 1] - bounds[pages[entry]]
-                if length > longest:
-                    last, longest = np.int64(entry), np.int64(length)
-            squared = 0.0
-            for entry in range(offsets[row], offsets[row + 1]):
-                if np.int64(entry) != last:
-                    span = bounds[pages[entry]], bounds[pages[entry] + 1]
-                    squared += _growth(features, values, span, amounts[entry], profile, True)
-            if last >= 0:
+            first, end = offsets[row], offsets[row + 1]
+            squared, last, longest = 0.0, np.uint64(end), np.uint64(0)
+            for entry in range(first, end):
+                hub, length = hub_of[pages[entry]], bounds[pages[entry] + 1] - bounds[pages[entry]]
+                if hub >= 0:
+                    dot = 0.0
+                    for other in range(first, end):
+                        times = 1.0 + (hub_of[pages[other]] < 0)  # two hubs meet twice anyway
+                        dot += times * amounts[other] * hub_dots[hub, pages[other]]
+                    squared += amounts[entry] * dot
+                elif length > longest:
+                    last, longest = np.uint64(entry), np.uint64(length)
+            if last < end:
+                for entry in range(first, end):
+                    if entry != last and hub_of[pages[entry]] < 0:
+                        span = bounds[pages[entry]], bounds[pages[entry] + 1]
+                        squared += _growth(features, values, span, amounts[entry], profile, True)
                 span = bounds[pages[last]], bounds[pages[last] + 1]
                 squared += _growth(features, values, span, amounts[last], profile, False)
-            for entry in range(offsets[row], offsets[row + 1]):
-                if np.int64(entry) != last:
-                    for item in range(bounds[pages[entry]], bounds[pages[entry] + 1]):
-                        profile[features[item]] = 0.0
+                for entry in range(first, end):
+                    if entry != last and hub_of[pages[entry]] < 0:
+                        for item in range(bounds[pages[entry]], bounds[pages[entry] + 1]):
+                            profile[features[item]] = 0.0
             scales[row, modality] = _inverse_root(squared)
 
 

@@ -12,7 +12,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sessionmix import ProfileVectorizer, Sessions, Site
-from sessionmix.profiles import norms
 from sessionmix.sessions import partitioned
 from tests.profiles import naive
 
@@ -78,16 +77,15 @@ def test_auto_is_uniform_without_usable_times(times):
     assert vectorizer.path_weighting_ == ("uniform",)
 
 
-@pytest.mark.parametrize("max_gram_pages", [0, 1024])
-def test_dot_products_are_weighted_cosines(noisy_study, monkeypatch, max_gram_pages):
-    monkeypatch.setattr(norms, "_MAX_GRAM_PAGES", max_gram_pages)
+@pytest.mark.parametrize("n_sessions", [50, 1500, 12_000])  # from no tabulated hubs to many
+def test_dot_products_are_weighted_cosines(noisy_study, n_sessions):
     sessions, plain_site, _ = noisy_study
     embedding = np.random.default_rng(0).normal(size=(len(plain_site), 5))
     site = Site(**plain_site.to_dict() | {"features": {"embedding": embedding}})
     weights = dict(zip(site.modalities, range(1, 7), strict=True))
     vectorizer = ProfileVectorizer(site, weights).fit(sessions)
-    actual = vectorizer.transform(sessions[:1500])[-50:]
-    expected = naive.profiles(vectorizer.path_weights(sessions[1450:1500]).toarray(), site, weights)
+    actual = vectorizer.transform(sessions[:n_sessions])[:50]
+    expected = naive.profiles(vectorizer.path_weights(sessions[:50]).toarray(), site, weights)
     similarity = naive.similarity(expected, expected, weights) / sum(weights.values())
     assert_allclose((actual @ actual.T).toarray(), similarity, atol=1e-12)
     assert actual.shape[1] == len(vectorizer.get_feature_names_out())
