@@ -85,7 +85,7 @@ def local():
     )
     for name, make in [
         ("A diffuse group, four tight ones", _uneven_pages),
-        ("Nested topics", _uneven_site),
+        ("Nested topics, three tiny groups beside two large", _uneven_site),
     ]:
         scores = []
         for seed in range(n_sets):

@@ -118,13 +118,12 @@ def uniform_cube(seed: int, n_rows: int = 500, n_features: int = 3) -> np.ndarra
 
 
 def uneven_tree(seed: int) -> tuple[Sessions, np.ndarray]:
-    """One large, diffuse group beside a small branch that holds four tight ones."""
+    """One diffuse group beside a branch of four tight ones, which share most of their pages."""
     rng = np.random.default_rng(seed)
-    views = np.zeros((5, 26))
+    views = np.zeros((5, 18))
     views[0, :10] = 1 / 10
     for group in range(1, 5):
-        views[group, 10:14] = 0.4 / 4
-        views[group, 11 + 3 * group : 14 + 3 * group] = 0.6 / 3
-    groups = rng.choice(5, 1000, p=[0.88, 0.03, 0.03, 0.03, 0.03])
-    lengths = np.where(groups == 0, 5, 20)
-    return _walk(np.repeat(views[:, None], 27, axis=1), groups, lengths, rng), groups
+        views[group, 10:14], views[group, 13 + group] = 0.2, 0.2
+    groups = rng.choice(5, 600, p=[0.6, 0.1, 0.1, 0.1, 0.1])
+    lengths = np.where(groups == 0, 5, 60)
+    return _walk(np.repeat(views[:, None], 19, axis=1), groups, lengths, rng), groups
