@@ -18,7 +18,12 @@ from numpy.testing import assert_array_equal
 import sessionmix as sm
 from sessionmix.sessions import cutting, event_table, streams
 from sessionmix.sessions.event_table import ColumnNames, as_table
-from sessionmix.sessions.sessionize import finish_sessions, make_plan, order_and_time_out
+from sessionmix.sessions.sessionize import (
+    finish_sessions,
+    make_plan,
+    order_and_time_out,
+    read_table,
+)
 from tests.sessions import naive
 
 T0 = 1_740_823_200  # 2025-03-01 10:00 UTC
@@ -125,7 +130,8 @@ def test_a_table_in_pieces_gives_the_same_sessions(method):
     states = np.array(sorted(set(table["page"])), dtype=object)
     names = ColumnNames("user", "time", "page", None)
     plan = make_plan(table.columns, names, method, "30min", 0.1, None, "s", False)
-    ordered = [order_and_time_out(as_table(piece), plan) for piece in [*pieces, table[:0]]]
+    read = [read_table(as_table(piece), plan) for piece in [*pieces, table[:0]]]
+    ordered = [order_and_time_out(events, plan) for events in read]
     shared = [piece.with_states(states) for piece in ordered]
     bigrams = sum(map(cutting.count_bigrams, shared))
     joined = [session for piece in shared for session in finish_sessions(piece, plan, bigrams)]
