@@ -115,7 +115,7 @@ def divide(
 ) -> Division:
     """Send each of ``rows`` to the nearer of two centroids, whose affinities differ by
     ``direction``, of shape (n_modalities, n_pages)."""
-    margins = np.empty(len(rows))
+    margins, direction = np.empty(len(rows)), frozen(direction)
 
     def run(block: tuple[int, int]) -> Groups:
         groups = Groups.empty((2, *direction.shape))
@@ -207,7 +207,7 @@ def _divide(
 ) -> None:
     profiles = Profiles(offsets, pages, amounts, scales, weights)
     for index in range(start, stop):
-        margins[index] = _margin(profiles, rows[index], direction)
+        margins[index] = _margin(profiles, np.int64(rows[index]), direction)
         side = 1 if margins[index] < 0 else 0
         add_to_group(profiles, rows[index], sums[side], tallies[side])
 

@@ -1,5 +1,6 @@
 """Grow the tree: propose a split of each leaf on a sample, then settle it on all its sessions."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from sessionmix._compute.threads import thread_map
 from sessionmix.profiles import factored, sampling
 from sessionmix.profiles.basis import Basis
 from sessionmix.profiles.factored import Groups, Profiles
-from sessionmix.profiles.search import search_split
+from sessionmix.profiles.search import Split, search_split
 
 _MIN_THREADED_PRODUCTS = 20_000
 _MIN_SQUARED_DISTANCE = 1e-12  # closer centroids may differ by rounding alone
@@ -25,13 +26,6 @@ class Settings(NamedTuple):
     max_iter: int
     tol: float
     n_threads: int | None
-
-
-class Proposal(NamedTuple):
-    """A split of a sample, and how strongly the strategy favours it."""
-
-    groups: Groups
-    priority: float
 
 
 @dataclass
@@ -65,20 +59,18 @@ class Growth:
         self.nodes = [Node(rows, whole.sums[0], n_rows, weight, n_entries, worth)]
         self.directions: list[np.ndarray] = []
         self.n_passes = 0
-        self._proposals: dict[int, Proposal] = {}
-        self._open = [0] if self.nodes[0].n_rows > 1 else []
+        self._proposals: dict[int, Groups] = {}
+        self._priorities: dict[int, float] = {}
+        self._unsearched = [0] if self.nodes[0].n_rows > 1 else []
 
     def split_next(self) -> bool:
         """Split the leaf that the strategy picks. Return False if no leaf can be split."""
-        while self._open:
-            contenders = self._open
-            if self._settings.strategy == "largest_cluster":
-                contenders = [max(self._open, key=lambda leaf: self.nodes[leaf].weight)]
-            self._propose([leaf for leaf in contenders if leaf not in self._proposals])
-            leaf = max(contenders, key=lambda leaf: self._proposals[leaf].priority)
-            self._open.remove(leaf)
-            node, proposal = self.nodes[leaf], self._proposals.pop(leaf)
-            is_split = self._settle(node, proposal.groups) or self._settle_outlier(node)
+        while self._unsearched or self._proposals:
+            self._propose(self._contenders())
+            leaf = max(self._priorities, key=self._priorities.__getitem__)
+            del self._priorities[leaf]
+            node = self.nodes[leaf]
+            is_split = self._settle(node, self._proposals.pop(leaf)) or self._settle_outlier(node)
             node.rows = None
             if is_split:
                 return True
@@ -94,24 +86,34 @@ class Growth:
             np.array([node.worth for node in self.nodes]),
         )
 
+    def _contenders(self) -> list[int]:
+        """Return the leaves without a proposal that might be the next to split."""
+        nodes, leaves = self.nodes, self._unsearched
+        if self._settings.strategy == "largest_cluster":
+            return [max(leaves, key=lambda leaf: nodes[leaf].weight)]
+        # No split can raise a session's similarity above 1.
+        best = max(self._priorities.values(), default=-math.inf)
+        return [leaf for leaf in leaves if nodes[leaf].weight - nodes[leaf].worth > best]
+
     def _propose(self, leaves: list[int]) -> None:
         settings, basis, jobs = self._settings, self._basis, []
         for leaf in leaves:
+            self._unsearched.remove(leaf)
             node, seeds = self.nodes[leaf], self._rng.random((settings.n_init + 1, 2))
             size = sampling.sample_size(node.n_rows, node.n_entries, self._shape[1])
             step = node.weight / size if size < node.n_rows else 0.0
             pieces = self._parts.gather(sampling.draw, node.rows, step, float(seeds[0, 0]))
             jobs.append((sampling.join_samples(pieces), seeds[1:]))
 
-        def run(job: tuple[Profiles, np.ndarray]) -> Proposal:
-            split = search_split(job[0], basis, job[1], settings.max_iter, settings.tol)
-            discount = split.separation**2 if settings.strategy == "clearest_split" else 1
-            return Proposal(split.groups, split.gain * discount)
+        def run(job: tuple[Profiles, np.ndarray]) -> Split:
+            return search_split(job[0], basis, job[1], settings.max_iter, settings.tol)
 
         n_entries = min([len(sample.pages) for sample, _ in jobs], default=0)
         products = n_entries * (4 + len(basis.vectors.values) / self._shape[1])
         n_threads = settings.n_threads if products > _MIN_THREADED_PRODUCTS else 1
-        self._proposals.update(zip(leaves, thread_map(run, jobs, n_threads), strict=True))
+        for leaf, split in zip(leaves, thread_map(run, jobs, n_threads), strict=True):
+            discount = split.separation**2 if settings.strategy == "clearest_split" else 1
+            self._proposals[leaf], self._priorities[leaf] = split.groups, split.gain * discount
 
     def _settle_outlier(self, node: Node) -> bool:
         """Start from the session that is least like the rest, which a sample may have missed."""
@@ -160,7 +162,7 @@ class Growth:
             rows = None
             if n_rows > 1:
                 rows = division.map(factored.rows_on_side, side)
-                self._open.append(len(self.nodes))
+                self._unsearched.append(len(self.nodes))
             self.nodes.append(Node(rows, sums, n_rows, weight, n_entries, worth))
 
 

@@ -20,7 +20,7 @@ def sample_size(n_rows: float, n_entries: float, n_pages: int) -> float:
     More pages need more rows to show a direction. And a twentieth of a node costs little beside
     the passes over all of it.
     """
-    wanted = max(min(2 * n_pages, _MOST_ROWS_FOR_WIDTH), n_rows / 20)
+    wanted = max(min(_FEWEST_ROWS + n_pages, _MOST_ROWS_FOR_WIDTH), n_rows / 20)
     return max(_FEWEST_ROWS, min(wanted, _MOST_ROWS, _MOST_ENTRIES * n_rows / n_entries))
 
 

@@ -12,9 +12,17 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sessionmix import MultiModalBisectingKMeans, ProfileVectorizer, Sessions, Site
+from sessionmix import (
+    ChiSquareClusterValidator,
+    CorrespondenceAnalysis,
+    MultiModalBisectingKMeans,
+    ProfileVectorizer,
+    Sessions,
+    Site,
+)
 from sessionmix.datasets import make_site_sessions
 from tests.profiles import naive
 
@@ -232,6 +240,25 @@ def test_set_output_grid_search_and_pickle(study):
     assert_array_equal(frame, pickle.loads(pickle.dumps(model)).transform(sessions))
     search = GridSearchCV(model, {"n_clusters": [2, 5]}, cv=2).fit(sessions)
     assert search.best_params_ == {"n_clusters": 5}
+
+
+def test_the_validator_and_correspondence_analysis_follow_it(study):
+    sessions, site, _ = study
+    model = MultiModalBisectingKMeans(5, site=site, random_state=0)
+    validator = ChiSquareClusterValidator(model, n_permutations=199, random_state=0)
+    pipeline = make_pipeline(validator, CorrespondenceAnalysis()).fit(sessions)
+    assert validator.verdict_ in ("mixture", "one_chain")
+    assert pipeline[-1].row_coordinates_.shape == (5, 2)
+
+
+def test_a_failed_refit_leaves_the_model_as_it_was(study):
+    sessions, site, _ = study
+    model = fit(sessions, 3, site=site)
+    before = model.transform(sessions)
+    with pytest.raises(ValueError, match="Spell them alike"):
+        model.set_params(modality_weights={"url": 1}).fit([["elsewhere"]])
+    assert model.modality_weights_ == WEIGHTS
+    assert_array_equal(model.transform(sessions), before)
 
 
 def test_a_callback_sees_each_split_and_can_stop_the_fit(study):
