@@ -9,7 +9,6 @@ from typing import Any
 
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.pipeline import make_pipeline
 
 from sessionmix._support.checks import check_flag, check_generator, check_integer
 from sessionmix._support.progress import progress_bar
@@ -17,6 +16,7 @@ from sessionmix.markov import MarkovMixture
 from sessionmix.profiles import MultiModalBisectingKMeans, Site
 from sessionmix.report.cluster_report import ClusterReport
 from sessionmix.report.displays.canvas import MAX_DRAWN_CLUSTERS
+from sessionmix.report.parts import chained
 from sessionmix.report.sources import load_source
 from sessionmix.report.text import counted, percent
 from sessionmix.selection import HeldOutKSelector, StabilityKSelector
@@ -110,7 +110,7 @@ def analyze(
         best_candidate = int(selector.candidates_[0])
         estimator = clone(selector.estimator).set_params(n_clusters=best_candidate).fit(X)
     return ClusterReport(
-        estimator if categorizer is None else make_pipeline(categorizer, estimator),
+        estimator if categorizer is None else chained([categorizer, estimator]),
         sessions,
         outcomes=outcomes,
         log=log,

@@ -11,7 +11,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.pipeline import make_pipeline
 
 from sessionmix._support.checks import check_flag, check_generator
 from sessionmix._support.extras import require
@@ -23,7 +22,7 @@ from sessionmix.report.hierarchy import hierarchy_of
 from sessionmix.report.naming import resolve_names
 from sessionmix.report.outcomes import describe_outcomes, outcome_columns
 from sessionmix.report.palette import OTHER_PAGES, ink_on, page_colours
-from sessionmix.report.parts import Labelled, Parts, selector_in
+from sessionmix.report.parts import Labelled, Parts, chained, selector_in
 from sessionmix.report.privacy import without_identities
 from sessionmix.report.segments import STRIP_LENGTH, describe_outcome, describe_segments, fold_tree
 from sessionmix.report.summary import summarize
@@ -122,7 +121,7 @@ class ClusterReport:
         check_drawable(self._counts.n_clusters)
 
         self.estimator, self.labels = estimator, labelled.labels
-        self.model = _chained([*parts.transformers, parts.model])
+        self.model = chained([*parts.transformers, parts.model])
         self.selector = parts.selector if selector is None else selector_in(selector)
         self.n_clusters = self._counts.n_clusters
         self.title, self._clusterer = title, parts.model
@@ -234,16 +233,12 @@ class ClusterReport:
         return page.encode(errors="replace").decode()  # lone surrogates cannot be written
 
 
-def _chained(steps: list[Any]) -> Any:
-    return steps[0] if len(steps) == 1 else make_pipeline(*steps)
-
-
 def _validated(labelled: Labelled, is_frozen: bool, rng: np.random.Generator) -> Any:
     """Test the clusterer's method on a sample. The clusters themselves are fitted already."""
     if is_frozen or not all(hasattr(step, "get_params") for step in labelled.steps):
         return None
     seed = int(rng.integers(2**31 - 1))
-    validator = ChiSquareClusterValidator(clone(_chained(labelled.steps)), random_state=seed)
+    validator = ChiSquareClusterValidator(clone(chained(labelled.steps)), random_state=seed)
     sample = as_partitioned(labelled.sessions).sample(validator.max_sessions, rng)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # about clones that nobody sees

@@ -15,7 +15,7 @@ from sessionmix.validation import ChiSquareClusterValidator
 
 MAX_CLUSTERS = 10_000
 
-_VIEWS_WORTH_A_THREAD = 50_000
+_VIEWS_WORTH_A_THREAD = 200_000
 
 
 class ClusterCounts:

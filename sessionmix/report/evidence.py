@@ -1,5 +1,6 @@
 """Find what sets each cluster apart: pages, transitions and typical sessions."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,48 +40,47 @@ class TransitionLift(NamedTuple):
 def commonest_pages(counts: ClusterCounts, tally: Tally, n_top: int) -> list[list[PageShare]]:
     """Return each cluster's commonest pages in ``tally``."""
     states, sums = counts.sessions.states, tally.cluster_sums(counts.n_clusters)
-    best = tally.best_rows(tally.counts, n_top, counts.n_clusters)
-    return [
-        list(map(PageShare, states[tally.items[rows]].tolist(), (tally.counts[rows] / n).tolist()))
-        for rows, n in zip(best, sums, strict=True)
-    ]
+
+    def columns(rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        return states[tally.items[rows]], tally.counts[rows] / sums[tally.clusters[rows]]
+
+    best = tally.best_columns(tally.counts, n_top, counts.n_clusters, columns)
+    return [list(map(PageShare._make, own)) for own in best]
 
 
 def distinctive_pages(counts: ClusterCounts, n_top: int) -> list[list[PageLift]]:
     """Return the pages that each cluster views more than the others do."""
-    states = counts.sessions.states
-    return [
-        list(map(PageLift, states[items].tolist(), shares, lifts))
-        for items, shares, lifts in _distinctive(counts.pages, n_top, counts.n_clusters)
-    ]
+    best = _distinctive(counts, counts.pages, n_top, lambda items: [items])
+    return [list(map(PageLift._make, own)) for own in best]
 
 
 def distinctive_transitions(counts: ClusterCounts, n_top: int) -> list[list[TransitionLift]]:
     """Return the moves that each cluster makes more than the others do."""
-    states = counts.sessions.states
-    return [
-        list(map(TransitionLift, *(states[end].tolist() for end in counts.ends_of(items)), *rest))
-        for items, *rest in _distinctive(counts.transitions, n_top, counts.n_clusters)
-    ]
+    best = _distinctive(counts, counts.transitions, n_top, counts.ends_of)
+    return [list(map(TransitionLift._make, own)) for own in best]
 
 
-def _distinctive(tally: Tally, n_top: int, n_clusters: int) -> list[tuple[Any, Any, Any]]:
+def _distinctive(
+    counts: ClusterCounts, tally: Tally, n_top: int, pages_of: Callable[[np.ndarray], Any]
+) -> list[list[tuple[Any, ...]]]:
     """Rank by ``(count - standard error) * log(lift)``.
 
     Lift alone puts a page viewed once on top. This wants a page to be both common and
     over-represented, and gives nothing to one that a single session accounts for.
     """
-    sums = tally.cluster_sums(n_clusters)
+    sums = tally.cluster_sums(counts.n_clusters)
     weights = sums / max(sums.sum(), 1)
     # At this lift an item is MIN_LIFT times as common as in the other clusters. Against all of
     # them, a cluster with 90% of the views could never reach 1.2.
     least = np.where(weights < 1, MIN_LIFT / (1 + (MIN_LIFT - 1) * weights), np.inf)
     lifts = tally.counts / (tally.totals * weights[tally.clusters])
     scores = tally.supported() * np.log(lifts) * (lifts >= least[tally.clusters])
-    return [
-        (tally.items[rows], (tally.counts[rows] / total).tolist(), lifts[rows].tolist())
-        for rows, total in zip(tally.best_rows(scores, n_top, n_clusters), sums, strict=True)
-    ]
+
+    def columns(rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        pages = (counts.sessions.states[codes] for codes in pages_of(tally.items[rows]))
+        return *pages, tally.counts[rows] / sums[tally.clusters[rows]], lifts[rows]
+
+    return tally.best_columns(scores, n_top, counts.n_clusters, columns)
 
 
 def typical_sessions(counts: ClusterCounts, n_typical: int) -> list[list[int]]:
@@ -114,7 +114,7 @@ def typical_sessions(counts: ClusterCounts, n_typical: int) -> list[list[int]]:
 
 def _of_ordinary_length(lengths: np.ndarray, members: np.ndarray) -> np.ndarray:
     """Thin ``members`` evenly, and keep the middle half by length (all, if they are few)."""
-    members = members[:: max(1, len(members) // (2 * _CANDIDATES_PER_CLUSTER))]
+    members = members[:: -(-len(members) // (2 * _CANDIDATES_PER_CLUSTER))]
     if len(members) < 8:
         return members
     own = lengths[members]
@@ -128,8 +128,8 @@ def _varied(counts: ClusterCounts, ranked: list[int], n_wanted: int) -> list[int
     by_path: dict[tuple[int, ...], int] = {}
     for session in ranked:
         path = tuple(codes[offsets[session] : offsets[session + 1]].tolist())
-        by_pages.setdefault(frozenset(path), session)
-        by_path.setdefault(path, session)
+        if by_path.setdefault(path, session) == session:
+            by_pages.setdefault(frozenset(path), session)
         if len(by_pages) == n_wanted or len(by_path) == _PATHS_PER_TYPICAL * n_wanted:
             break
     return list(dict.fromkeys([*by_pages.values(), *by_path.values()]))[:n_wanted]

@@ -95,6 +95,13 @@ class Labelled:
     steps: list[Any]
 
 
+def chained(steps: list[Any]) -> Any:
+    """Return the only step, or a pipeline of several."""
+    from sklearn.pipeline import make_pipeline
+
+    return steps[0] if len(steps) == 1 else make_pipeline(*steps)
+
+
 def label_sessions(estimator: Any, sessions: Any) -> tuple[Sessions, np.ndarray]:
     """Return the sessions as the clusterer sees them, and their clusters."""
     labelled = Parts.of(estimator).label(sessions)

@@ -12,6 +12,7 @@ from sessionmix.report.counts import ClusterCounts
 from sessionmix.report.displays.correspondence import CorrespondenceDisplay
 from sessionmix.report.displays.selection import HeldOutScoreDisplay, StabilityDisplay
 from sessionmix.report.finding import is_tiny
+from sessionmix.report.palette import cluster_colours
 from sessionmix.report.svg import draw_svg
 from sessionmix.report.text import counted, number, page_text, percent
 from sessionmix.selection import HeldOutKSelector
@@ -184,19 +185,20 @@ def maps(counts: ClusterCounts, table: Any, names: Sequence[str]) -> list[Figure
     """Map the segments among the pages, except tiny ones, which would take an axis each."""
     is_kept = ~is_tiny(counts.sizes, counts.sizes / counts.sizes.sum())
     if is_kept.all() or is_kept.sum() < 2:
-        return _maps_of(table, names)
+        return _maps_of(CorrespondenceDisplay._from_fitted(table, None, names))
     rows = is_kept[counts.cluster_of]
     kept = ClusterCounts(counts.sessions[rows], counts.clusters[counts.cluster_of[rows]])
+    display = CorrespondenceDisplay._from_fitted(kept.cross_table(), None, compress(names, is_kept))
+    display.cluster_colors = list(compress(cluster_colours(counts.clusters), is_kept))
     omitted = ", ".join(map(page_text, counts.clusters[~is_kept]))
     return [
-        figure._replace(caption=f"{figure.caption} Too small to place: segment {omitted}.")
-        for figure in _maps_of(kept.cross_table(), list(compress(names, is_kept)))
+        figure._replace(caption=f"{figure.caption} Segments too small to place: {omitted}.")
+        for figure in _maps_of(display)
     ]
 
 
-def _maps_of(table: Any, names: Sequence[str]) -> list[Figure]:
+def _maps_of(display: CorrespondenceDisplay) -> list[Figure]:
     """Many segments get a map of their own as well."""
-    display = CorrespondenceDisplay._from_fitted(table, None, names)
     if not (shown := min(1, display.explained_inertia_ratio.sum())):
         return []
     near = "Segments near each other view similar pages, and a larger dot has more sessions."
@@ -206,7 +208,7 @@ def _maps_of(table: Any, names: Sequence[str]) -> list[Figure]:
     if not display._has_two_axes():
         caption = f"One axis holds all the differences. {towards}"
         return [_map_figure(display, "both", "Segments and pages", caption)]
-    if len(names) <= _MOST_NAMED_AMONG_PAGES:
+    if len(display.names) <= _MOST_NAMED_AMONG_PAGES:
         return [_map_figure(display, "both", "Segments and pages", f"{near} {towards}")]
     alone = _map_figure(display, "clusters", "Segments", near)
     display.names = list(map(str, display.clusters))

@@ -1,5 +1,7 @@
 """Sparse counts of pages or steps per cluster."""
 
+from collections.abc import Callable
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +40,14 @@ class Tally(NamedTuple):
         """Return each cluster's count of all its items."""
         bounds = np.searchsorted(self.clusters, np.arange(n_clusters + 1))
         return np.diff(np.append(0, self.counts.cumsum())[bounds])
+
+    def best_columns(
+        self, scores: np.ndarray, n_best: int, n_clusters: int, columns: Callable[[Any], Any]
+    ) -> list[list[tuple[Any, ...]]]:
+        """Return ``columns(rows)`` of each cluster's :meth:`best_rows`, as tuples of values."""
+        best = self.best_rows(scores, n_best, n_clusters)
+        values = zip(*(column.tolist() for column in columns(np.concatenate(best))), strict=True)
+        return [list(islice(values, len(rows))) for rows in best]
 
     def best_rows(self, scores: np.ndarray, n_best: int, n_clusters: int) -> list[np.ndarray]:
         """Return, per cluster, the rows with the highest positive ``scores``, best first."""

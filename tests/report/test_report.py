@@ -12,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 import sessionmix as sm
+from sessionmix.report.palette import CLUSTER_COLOURS
 from sessionmix.report.privacy import without_identities
 
 
@@ -115,9 +116,10 @@ def test_a_report_on_other_sessions_shows_only_their_clusters(site_report):
 
 
 def test_a_few_stray_sessions_do_not_take_over_the_map(planted, given_labels):
-    page = given_labels([*planted[0], ["stray"]], [*planted[1], 3]).to_html()
+    page = given_labels([*planted[0], ["stray"]], [*("bcd"[k] for k in planted[1]), "a"]).to_html()
     maps = page.partition('id="maps"')[2].partition("</section>")[0]
-    assert "Too small to place: segment 3." in maps
+    assert "too small to place: a." in maps
+    assert [colour in maps for colour in CLUSTER_COLOURS[:4]] == [False, True, True, True]
     assert "stray" not in maps
     assert "Only 1 session." in page
 

@@ -48,6 +48,8 @@ class CorrespondenceDisplay:
         They size the markers. The 1,000 heaviest pages are drawn.
     start_and_end : array of shape (2, 2), optional
         The means of the page points, weighted by entries and by exits.
+    cluster_colors : sequence of length n_clusters, optional
+        By default, those of every other display.
 
     Attributes
     ----------
@@ -76,6 +78,7 @@ class CorrespondenceDisplay:
         cluster_masses: np.ndarray,
         page_masses: np.ndarray,
         start_and_end: np.ndarray | None = None,
+        cluster_colors: Sequence[str] | None = None,
     ) -> None:
         self.cluster_coordinates = cluster_coordinates
         self.page_coordinates = page_coordinates
@@ -86,6 +89,9 @@ class CorrespondenceDisplay:
         self.cluster_masses = cluster_masses
         self.page_masses = page_masses
         self.start_and_end = start_and_end
+        self.cluster_colors = (
+            cluster_colours(clusters) if cluster_colors is None else cluster_colors
+        )
 
     @classmethod
     def from_estimator(
@@ -185,7 +191,7 @@ class CorrespondenceDisplay:
             self.cluster_coordinates[used],
             3.5 + 5.5 * np.sqrt(self.cluster_masses[used] / self.cluster_masses.max()),
             [titles[cluster] for cluster in used],
-            {"c": np.array(cluster_colours(self.clusters))[used], "ec": "white", "zorder": 2.2},
+            {"c": np.array(self.cluster_colors)[used], "ec": "white", "zorder": 2.2},
             {"color": INK, "fontweight": "bold", "fontsize": 8.5},
         )
 
@@ -195,15 +201,19 @@ class CorrespondenceDisplay:
         drawn = drawn[masses[drawn] > 0]
         inertias = masses[drawn] * (self.page_coordinates[drawn] ** 2).sum(axis=1)
         drawn = drawn[np.argsort(-inertias, kind="stable")]
-        radii = 1 + 3 * np.sqrt(masses[drawn] / masses.max())
+        radii = 1.3 + 3 * np.sqrt(masses[drawn] / masses.max())
         named, rest = drawn[:max_labels], drawn[max_labels:]
         texts = short_pages([self.pages[page] for page in named], 30)
-        marker, text = {"c": _PAGE_MARKER, "lw": 0}, {"color": MUTED, "fontsize": 8.5}
+        marker = {"c": _PAGE_MARKER, "ec": "white", "lw": 0.5, "zorder": 2.4}
+        text = {"color": MUTED, "fontsize": 8.5}
         groups = [_Points(self.page_coordinates[named], radii[:max_labels], texts, marker, text)]
         if self.start_and_end is not None:
-            hollow, names = {"c": "white", "ec": INK, "marker": "D"}, ["(start)", "(end)"]
+            hollow, names = (
+                {"c": "white", "ec": INK, "marker": "D", "zorder": 2.4},
+                ["(start)", "(end)"],
+            )
             groups.append(_Points(self.start_and_end, np.full(2, 2.4), names, hollow, text))
-        faint = marker | {"alpha": 0.22, "zorder": 0.8}
+        faint = marker | {"lw": 0, "alpha": 0.22, "zorder": 0.8}
         return [*groups, _Points(self.page_coordinates[rest], radii[max_labels:], [], faint, {})]
 
     def _axis_name(self, axis: int) -> str:
