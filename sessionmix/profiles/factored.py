@@ -104,7 +104,7 @@ def sum_groups(
 
     def add(block: tuple[int, int]) -> Groups:
         groups = Groups.empty(shape)
-        _add_rows(*profiles, rows, labels, *block, *groups)
+        _add_rows(profiles, rows, labels, *block, *groups)
         return groups
 
     return _sum_blocks(add, profiles.blocks(len(rows), math.prod(shape)), n_threads)
@@ -119,7 +119,7 @@ def divide(
 
     def run(block: tuple[int, int]) -> Groups:
         groups = Groups.empty((2, *direction.shape))
-        _divide(*profiles, rows, *block, direction, margins, *groups)
+        _divide(profiles, rows, *block, direction, margins, *groups)
         return groups
 
     blocks = profiles.blocks(len(rows), 2 * direction.size)
@@ -151,7 +151,7 @@ def descend(
     children, directions = frozen(children), frozen(directions)
 
     def run(block: tuple[int, int]) -> None:
-        _descend(*profiles, *block, children, directions, leaves)
+        _descend(profiles, *block, children, directions, leaves)
 
     thread_map(run, profiles.blocks(len(leaves), width=len(directions).bit_length()), n_threads)
     return leaves
@@ -160,7 +160,7 @@ def descend(
 def similarities(profiles: Profiles, rows: slice, affinities: np.ndarray) -> np.ndarray:
     """Return the similarity of ``rows`` to each centroid, given a lane table of affinities."""
     result = np.empty((rows.stop - rows.start, affinities.shape[1]))
-    _similarities(*profiles, rows.start, frozen(affinities), result)
+    _similarities(profiles, rows.start, frozen(affinities), result)
     return result
 
 
@@ -192,11 +192,7 @@ def add_to_group(profiles: Profiles, row: int, sums: np.ndarray, tally: np.ndarr
 
 @kernel
 def _divide(
-    offsets: np.ndarray,
-    pages: np.ndarray,
-    amounts: np.ndarray,
-    scales: np.ndarray,
-    weights: np.ndarray,
+    profiles: Profiles,
     rows: np.ndarray,
     start: int,
     stop: int,
@@ -205,7 +201,6 @@ def _divide(
     sums: np.ndarray,
     tallies: np.ndarray,
 ) -> None:
-    profiles = Profiles(offsets, pages, amounts, scales, weights)
     for index in range(start, stop):
         margins[index] = _margin(profiles, np.int64(rows[index]), direction)
         side = 1 if margins[index] < 0 else 0
@@ -214,18 +209,13 @@ def _divide(
 
 @kernel
 def _descend(
-    offsets: np.ndarray,
-    pages: np.ndarray,
-    amounts: np.ndarray,
-    scales: np.ndarray,
-    weights: np.ndarray,
+    profiles: Profiles,
     start: int,
     stop: int,
     children: np.ndarray,
     directions: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
-    profiles = Profiles(offsets, pages, amounts, scales, weights)
     for row in range(start, stop):
         node = 0
         while children[node, 0] >= 0:
@@ -236,11 +226,7 @@ def _descend(
 
 @kernel
 def _add_rows(
-    offsets: np.ndarray,
-    pages: np.ndarray,
-    amounts: np.ndarray,
-    scales: np.ndarray,
-    weights: np.ndarray,
+    profiles: Profiles,
     rows: np.ndarray,
     labels: np.ndarray,
     start: int,
@@ -248,22 +234,18 @@ def _add_rows(
     sums: np.ndarray,
     tallies: np.ndarray,
 ) -> None:
-    profiles = Profiles(offsets, pages, amounts, scales, weights)
     for index in range(start, stop):
         add_to_group(profiles, rows[index], sums[labels[index]], tallies[labels[index]])
 
 
 @kernel
 def _similarities(
-    offsets: np.ndarray,
-    pages: np.ndarray,
-    amounts: np.ndarray,
-    scales: np.ndarray,
-    weights: np.ndarray,
+    profiles: Profiles,
     start: int,
     affinities: np.ndarray,
     result: np.ndarray,
 ) -> None:
+    offsets, pages, amounts, scales, _ = profiles
     n_pages = len(affinities) // scales.shape[1]
     for row in range(start, start + len(result)):
         for column in range(0, result.shape[1], LANES):

@@ -209,8 +209,8 @@ class MultiModalBisectingKMeans(
     def _warn_if_short(self, stacklevel: int) -> None:
         if self._is_exhausted and self.n_clusters_ < self.n_clusters:
             warnings.warn(
-                f"n_clusters={self.n_clusters}, but the sessions have only {self.n_clusters_} "
-                "distinct profiles, so there are only that many clusters.",
+                f"n_clusters={self.n_clusters}, but there are only {self.n_clusters_} distinct "
+                "profile(s), and so only that many clusters.",
                 ConvergenceWarning,
                 stacklevel=stacklevel,
             )

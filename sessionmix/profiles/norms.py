@@ -39,7 +39,7 @@ def inverse_norms(paths: Rows, basis: Basis, n_threads: int | None) -> np.ndarra
             _row_norms(paths.offsets, paths.values, *block, scales)
         else:
             profile = np.zeros(basis.feature_offsets[-1])
-            _profile_norms(*paths, *block, *basis.vectors, hub_of_slot, hub_dots, profile, scales)
+            _profile_norms(paths, *block, basis.vectors, hub_of_slot, hub_dots, profile, scales)
 
     thread_map(fill, balanced_ranges(paths.offsets, n_products // _PRODUCTS_PER_BLOCK), n_threads)
     if not np.isfinite(scales).all():
@@ -99,14 +99,10 @@ def _row_norms(
 
 @kernel
 def _profile_norms(
-    offsets: np.ndarray,
-    pages: np.ndarray,
-    amounts: np.ndarray,
+    paths: Rows,
     start: int,
     stop: int,
-    page_offsets: np.ndarray,
-    features: np.ndarray,
-    values: np.ndarray,
+    vectors: Rows,
     hub_of_slot: np.ndarray,
     hub_dots: np.ndarray,
     profile: np.ndarray,
@@ -114,6 +110,8 @@ def _profile_norms(
 ) -> None:
     """Look up the terms of the squared length that involve a hub. For the rest, add each page's
     vector into ``profile`` and then wipe it. The longest comes last, and need not be written."""
+    offsets, pages, amounts = paths
+    page_offsets, features, values = vectors
     n_pages = hub_dots.shape[1]
     for modality in range(scales.shape[1]):
         bounds, hub_of = page_offsets[modality * n_pages :], hub_of_slot[modality * n_pages :]

@@ -174,6 +174,12 @@ def test_a_few_heavy_rows_among_many_decide_the_split():
     assert labels[0] != labels[1]
 
 
+@pytest.mark.parametrize("weight", [1e-200, 1e200])
+def test_weights_that_floating_point_cannot_square_are_refused(weight):
+    with pytest.raises(ValueError, match="largest sample_weight"):
+        fit(np.eye(3), 2, [weight] * 3)
+
+
 def test_all_forms_of_sessions_agree(study):
     sessions, site, _ = study
     lists = list(sessions)
