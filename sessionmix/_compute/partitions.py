@@ -1,4 +1,4 @@
-"""The partition protocol: map a function over fixed parts of the data, and sum in order.
+"""The partition protocol: map a function over fixed parts of the data, and sum the results.
 
 A fit written against :class:`Partitions` runs unchanged on threads and on a Dask cluster. The
 functions it passes must be importable and pure, because a cluster may run them again after
@@ -14,6 +14,9 @@ from typing import Any
 import numpy as np
 
 from sessionmix._compute.threads import effective_threads, thread_map
+
+RangeSums = dict[tuple[int, int], Any]
+"""Maps ``(start, stop)`` to the sum of the terms from ``start`` up to ``stop``."""
 
 
 class Partitions(ABC):
@@ -39,8 +42,12 @@ class Partitions(ABC):
         """Bring the results to the caller, in order."""
 
     def sum(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Add the results up in order; see :func:`sum_in_order`."""
-        return sum_in_order(self.gather(function, *args))
+        """Add the results up, in an order that their number fixes; see :func:`add_halves`."""
+        results = self.gather(function, *args)
+        if len(results) == 1:
+            return results[0]
+        sums = {(index, index + 1): result for index, result in enumerate(results)}
+        return add_halves(sums, 0, len(results))[0, len(results)]
 
     def concatenate(self, function: Callable[..., Any], *args: Any) -> Any:
         """Join results that have one row per session."""
@@ -79,6 +86,20 @@ def sum_in_order(terms: Iterable[Any]) -> Any:
     return reduce(_add, terms)
 
 
+def add_halves(sums: RangeSums, start: int, stop: int) -> RangeSums:
+    """Halve the range again and again; wherever ``sums`` has both halves, put their sum instead.
+
+    Whoever holds some of the terms can thus add them up, and the total has the same bits.
+    """
+    if stop - start > 1 and (start, stop) not in sums:
+        middle = (start + stop) // 2
+        add_halves(sums, start, middle)
+        add_halves(sums, middle, stop)
+        if (start, middle) in sums and (middle, stop) in sums:
+            sums[start, stop] = _add(sums.pop((start, middle)), sums.pop((middle, stop)))
+    return sums
+
+
 def _add(left: Any, right: Any) -> Any:
     if not isinstance(left, tuple):
         return left + right
@@ -90,5 +111,10 @@ def balanced_ranges(offsets: np.ndarray, n_ranges: int) -> list[tuple[int, int]]
     n_rows = len(offsets) - 1
     if n_ranges <= 1 or n_rows == 0:
         return [(0, n_rows)]
-    targets = np.linspace(offsets[0], offsets[-1], n_ranges + 1)[1:-1].astype(offsets.dtype)
+    targets = even_marks(offsets[0], offsets[-1], n_ranges).astype(offsets.dtype)
     return list(pairwise(sorted({0, *np.searchsorted(offsets, targets).tolist(), n_rows})))
+
+
+def even_marks(start: int, stop: int, n_ranges: int) -> np.ndarray:
+    """Return the whole numbers that divide ``start`` to ``stop`` into equal ranges."""
+    return np.linspace(start, stop, n_ranges + 1)[1:-1].astype(np.int64)

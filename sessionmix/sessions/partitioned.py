@@ -1,12 +1,14 @@
 """Sessions cut into fixed partitions, in this process or on a cluster."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from sessionmix._compute.partitions import LocalPartitions, Partitions, balanced_ranges
-from sessionmix.sessions.container import Sessions
+from sessionmix._support.checks import check_generator, check_integer
+from sessionmix.sessions.container import EventRows, Sessions
 from sessionmix.sessions.conversion import as_sessions, join_sessions
 from sessionmix.sessions.ragged import offsets_of
 
@@ -17,6 +19,9 @@ VIEWS_PER_PARTITION = 2**23
 @dataclass(frozen=True, repr=False, eq=False)
 class PartitionedSessions:
     """Sessions in consecutive partitions that share one vocabulary.
+
+    ``scatter`` and ``sessionize`` of :mod:`sessionmix.distributed` make them, and estimators take
+    them in place of ``Sessions``.
 
     Attributes
     ----------
@@ -52,23 +57,74 @@ class PartitionedSessions:
             return None
         return self.partitions.alongside(np.split(values, np.cumsum(self.sizes[:-1], dtype=int)))
 
-    def take(self, indices: np.ndarray) -> Sessions:
+    def take(self, indices: Any) -> Sessions:
         """Bring the sessions at the sorted ``indices`` to this process."""
+        indices = _check_indices(indices, len(self))
         starts = offsets_of(np.array(self.sizes))
         groups = np.split(indices, np.searchsorted(indices, starts[1:-1]))
         within = [group - start for group, start in zip(groups, starts, strict=False)]
         pieces = self.partitions.gather(Sessions.__getitem__, self.partitions.alongside(within))
-        return join_sessions(pieces)
+        return join_parts(pieces)
 
-    def sample(self, n_sessions: int, rng: np.random.Generator) -> Sessions:
+    def sample(self, n_sessions: int, random_state: Any = None) -> Sessions:
         """Bring at most ``n_sessions``, drawn without replacement, to this process in order."""
-        drawn = rng.choice(len(self), min(n_sessions, len(self)), replace=False, shuffle=False)
+        size = min(check_integer("n_sessions", n_sessions), len(self))
+        drawn = check_generator(random_state).choice(len(self), size, replace=False, shuffle=False)
         return self.take(np.sort(drawn))
+
+    def collect(self) -> Sessions:
+        """Bring all the sessions to this process, whose memory must hold them twice."""
+        return join_parts(self.partitions.gather(Sessions))
+
+    def column(self, name: str) -> Any:
+        """Return a column of the metadata, such as ``"user"``, in the form of ``predict``."""
+        return self.partitions.concatenate(_column, name)
+
+    def __iter__(self) -> NoReturn:
+        # Whatever takes local data only, here or in scikit-learn, arrives at this or __array__.
+        raise TypeError(
+            f"This needs local sessions, but got {self!r}. Pass sessions.sample(100_000), or "
+            "sessions.collect() if they all fit in memory."
+        )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        self.__iter__()
+
+
+def _check_indices(indices: Any, n_sessions: int) -> np.ndarray:
+    index = np.asarray(indices)
+    if index.ndim != 1 or (index.size and index.dtype.kind not in "iu"):
+        raise TypeError(f"indices={indices!r:.80} is not a flat array of integers.")
+    index = index.astype(np.int64, copy=False)
+    if index.size and (index[0] < 0 or index[-1] >= n_sessions or (index[1:] < index[:-1]).any()):
+        raise IndexError(f"indices must be sorted, and lie from 0 to {n_sessions - 1}.")
+    return index
+
+
+def _column(sessions: Sessions, name: str) -> np.ndarray:
+    if name not in sessions.metadata:
+        raise ValueError(f"name={name!r} is not in the metadata: {list(sessions.metadata)}.")
+    return sessions.metadata[name]
+
+
+def join_parts(parts: Sequence[Sessions]) -> Sessions:
+    """Put parts of one whole end to end, so that ``to_events`` still finds the table's rows."""
+    joined = join_sessions(parts)
+    rows = [part._event_rows for part in parts if part._event_rows is not None]
+    if len(rows) < 2:
+        return joined
+    row_of_view = np.concatenate([own.row_of_view for own in rows])
+    return joined._replace(event_rows=EventRows(row_of_view, rows[0].n_rows))
+
+
+def count_partitions(n_views: int) -> int:
+    """Return how many partitions so many page views call for."""
+    return -(-n_views // VIEWS_PER_PARTITION)
 
 
 def cut_into_partitions(sessions: Sessions) -> list[Sessions]:
     """Cut at places that depend on the data alone, so that any driver sums the same terms."""
-    n_partitions = -(-len(sessions.codes) // VIEWS_PER_PARTITION)
+    n_partitions = count_partitions(len(sessions.codes))
     if n_partitions <= 1:
         return [sessions]
     return [sessions[start:stop] for start, stop in balanced_ranges(sessions.offsets, n_partitions)]

@@ -1,0 +1,77 @@
+"""Put sessions on the workers, in the very partitions that a local fit would use."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from sessionmix._compute.partitions import even_marks
+from sessionmix.distributed.lineage import check_client
+from sessionmix.distributed.partitions import DaskPartitions, Layout
+from sessionmix.sessions.container import Sessions
+from sessionmix.sessions.conversion import as_sessions
+from sessionmix.sessions.partitioned import (
+    PartitionedSessions,
+    count_partitions,
+    cut_into_partitions,
+    join_parts,
+)
+from sessionmix.sessions.ragged import offsets_of
+
+
+def scatter(sessions: Any, client: Any = None) -> PartitionedSessions:
+    """Send sessions to the workers of a Dask cluster.
+
+    Needs the ``[dask]`` extra. The result refers to ``sessions``, so that it can send again what
+    a lost worker held. :func:`sessionize` builds sessions that the client never holds.
+
+    Parameters
+    ----------
+    sessions : Sessions, or anything that ``Sessions`` takes
+    client : distributed.Client, optional
+        By default, the current one.
+
+    Returns
+    -------
+    PartitionedSessions
+        A fit on them gives the same model as a local fit with the same seed.
+
+    Examples
+    --------
+    >>> from distributed import Client
+    >>> import sessionmix as sm
+    >>> where = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    >>> with Client(processes=False, **where) as client:
+    ...     remote = sm.distributed.scatter([["home", "cart"]] * 2 + [["blog"]], client)
+    ...     sm.MarkovMixture(2, random_state=0).fit(remote).predict(remote).compute()
+    array([0, 0, 1])
+    """
+    client, sessions = check_client(client), as_sessions(sessions)
+    parts = cut_into_partitions(sessions)
+    partitions = Layout(client, len(parts)).send(parts)
+    return PartitionedSessions(partitions, tuple(map(len, parts)), sessions.states)
+
+
+def repartition(runs: DaskPartitions, states: np.ndarray) -> PartitionedSessions:
+    """Cut consecutive runs of sessions as ``cut_into_partitions`` would cut them all."""
+    first_sessions, first_views = map(offsets_of, np.array(runs.gather(_measure)).T)
+    n_sessions, n_views = int(first_sessions[-1]), int(first_views[-1])
+    marks = even_marks(0, n_views, count_partitions(n_views))
+    cuts = runs.sum(_count_starts_before, marks, runs.alongside(first_views[:-1].tolist()))
+    bounds = sorted({0, *cuts.tolist(), n_sessions})
+    pieces = runs.map(_cut, bounds, runs.alongside(first_sessions[:-1].tolist()))
+    partitions = pieces.exchange(len(bounds) - 1).map(join_parts)
+    return PartitionedSessions(partitions, tuple(partitions.gather(len)), states)
+
+
+def _measure(sessions: Sessions) -> tuple[int, int]:
+    return len(sessions), len(sessions.codes)
+
+
+def _count_starts_before(sessions: Sessions, marks: np.ndarray, first_view: int) -> np.ndarray:
+    return np.searchsorted(sessions.offsets[:-1], marks - first_view)
+
+
+def _cut(sessions: Sessions, bounds: list[int], first: int) -> dict[int, Sessions]:
+    own = pairwise(np.clip(np.array(bounds) - first, 0, len(sessions)).tolist())
+    return {index: sessions[start:stop] for index, (start, stop) in enumerate(own) if start < stop}
