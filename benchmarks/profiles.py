@@ -160,7 +160,7 @@ def _compare_fits(X, site, k):
     theirs = BisectingKMeans(k, random_state=0, copy_x=False)
     our_seconds = best_seconds(lambda: ours.fit(X), budget=0.15)
     their_seconds = best_seconds(lambda: theirs.fit(_unit_rows(X, site)), budget=0.15)
-    return f"{their_seconds / our_seconds:.1f}x ({1000 * our_seconds:.3g} ms)"
+    return f"{their_seconds / our_seconds:.1f}x ({1000 * our_seconds:,.1f} ms)"
 
 
 def sizes():

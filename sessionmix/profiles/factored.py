@@ -12,13 +12,14 @@ import numpy as np
 from sessionmix._compute.jit import frozen, kernel, subroutine
 from sessionmix._compute.partitions import sum_in_order
 from sessionmix._compute.threads import thread_map
-from sessionmix._compute.vectors import LANES, load, multiply_add, splat, store
+from sessionmix._compute.vectors import LANES, load, multiply_add, prefetch, splat, store
 from sessionmix.profiles.basis import Basis
 from sessionmix.profiles.norms import inverse_norms
 from sessionmix.profiles.rows import Rows, add_row, column_at, dense_dot, sparse_dot
 
 _PRODUCTS_PER_BLOCK = 2**17
 _PRODUCTS_PER_SUM = 8  # a block's own table of sums must stay cheap beside its rows
+_ROWS_AHEAD = 8
 _PRODUCTS_PER_ROW = 8  # what a row costs beyond its entries
 
 
@@ -190,6 +191,18 @@ def add_to_group(profiles: Profiles, row: int, sums: np.ndarray, tally: np.ndarr
         add_row(pages, amounts, start, stop, weights[row] * scales[row, modality], sums[modality])
 
 
+@subroutine
+def _fetch_ahead(profiles: Profiles, rows: np.ndarray, index: int) -> None:
+    """Deep in the tree a node's rows lie far apart, and waiting for memory would dominate."""
+    if index + _ROWS_AHEAD < len(rows):
+        row = rows[index + _ROWS_AHEAD]
+        prefetch(profiles.scales, row, 0)
+        prefetch(profiles.weights[None], 0, row)
+        first, last = np.int64(profiles.offsets[row]), np.int64(profiles.offsets[row + 1]) - 1
+        for entry in (first, (first + last) >> 1, last):
+            prefetch(profiles.amounts[None], 0, entry)
+
+
 @kernel
 def _divide(
     profiles: Profiles,
@@ -202,6 +215,7 @@ def _divide(
     tallies: np.ndarray,
 ) -> None:
     for index in range(start, stop):
+        _fetch_ahead(profiles, rows, index)
         margins[index] = _margin(profiles, np.int64(rows[index]), direction)
         side = 1 if margins[index] < 0 else 0
         add_to_group(profiles, rows[index], sums[side], tallies[side])
