@@ -50,9 +50,12 @@ def read_counts(table: Any) -> CountTable:
         row_names, column_names = table.row_names, table.column_names
     elif nw.dependencies.is_into_dataframe(table):
         table, row_names, column_names = _unpack_frame(table)
-    counts = check_array(
-        table, accept_sparse=("csr", "csc"), dtype=np.float64, ensure_all_finite=False
-    )
+    if isinstance(table, LabelledTable) and row_names is not None:  # as the validator made it
+        counts: Any = np.asarray(table)  # check_array's warning filters are not thread-safe
+    else:
+        counts = check_array(
+            table, accept_sparse=("csr", "csc"), dtype=np.float64, ensure_all_finite=False
+        )
     if sparse.issparse(counts):
         counts = (sparse.csr_array if counts.format == "csr" else sparse.csc_array)(counts)
         if not counts.has_canonical_format:
