@@ -169,6 +169,11 @@ def test_rules_in_each_form(rules, reloaded):
     assert reloaded(categorizer).transform(SESSIONS) == categorizer.transform(SESSIONS)
 
 
+@pytest.mark.parametrize("cls", [sm.HeldOutKSelector, sm.StabilityKSelector])
+def test_a_column_of_k_becomes_a_list(cls, reloaded):
+    assert reloaded(cls(sm.MarkovMixture(), k_range=pd.Series([2, 5]))).k_range == [2, 5]
+
+
 def test_output_and_routing_settings_stay(samples, reloaded):
     loaded, X = clone(reloaded(samples["mixture_with_settings"])), draw_sessions()
     with config_context(enable_metadata_routing=True):

@@ -67,7 +67,8 @@ def check_chains(fields: Fields) -> None:
 
 
 def _are_among(keys: np.ndarray, known: np.ndarray) -> Any:
-    return not len(keys) or (len(known) and np.isin(keys, known).all())
+    # Far quicker than np.isin, because the keys come in sorted runs.
+    return (np.append(known, -1)[known.searchsorted(keys)] == keys).all()
 
 
 def check_markov_fit(fields: Fields) -> None:

@@ -24,7 +24,7 @@ class Array:
 
     def admits(self, value: Any, lengths: dict[str, int]) -> bool:
         """Whether ``value`` fits, given the ``lengths`` of axes so far, to which it adds."""
-        if type(value) is not np.ndarray:
+        if not isinstance(value, np.ndarray):
             return value is None and self.or_none
         if value.ndim != len(self.axes) or (self._dtypes and value.dtype not in self._dtypes):
             return False

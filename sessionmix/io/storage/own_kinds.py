@@ -59,9 +59,12 @@ def _series_as_mapping(fields: Fields) -> Fields:
     return {"rules": rules.to_dict()} if is_series else {}
 
 
-def _without_row_numbers(fields: Fields) -> Fields:
-    """Empty a ``cv`` that lists sessions, so that a later fit asks for splits again."""
-    return {"cv": []} if isinstance(fields["cv"], Iterable | PredefinedSplit) else {}
+def _selector_parameters(fields: Fields) -> Fields:
+    """Make a column of K a list. Empty a ``cv`` that lists sessions: a later fit asks again."""
+    ks = fields["k_range"]
+    lists_rows = isinstance(fields.get("cv"), Iterable | PredefinedSplit)
+    plain = {"k_range": ks.to_list() if hasattr(ks, "to_list") else ks}
+    return plain | {"cv": []} if lists_rows else plain
 
 
 _MARKOV = (
@@ -265,7 +268,7 @@ _VALIDATION = (
 _CHOICE = {"best_estimator_": object, "n_clusters_": _INTEGER, "at_edge_": _FLAG, "results_": dict}
 
 _SELECTION = (
-    own_estimator("HeldOutKSelector", HeldOutKSelector, _CHOICE, convert=_without_row_numbers),
+    own_estimator("HeldOutKSelector", HeldOutKSelector, _CHOICE, convert=_selector_parameters),
     own_estimator(
         "StabilityKSelector",
         StabilityKSelector,
@@ -276,6 +279,7 @@ _SELECTION = (
             "cluster_stability_": Array("float64", "clusters"),
         },
         optional={"splits_": dict},
+        convert=_selector_parameters,
     ),
 )
 

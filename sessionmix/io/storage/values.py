@@ -113,7 +113,7 @@ def _refusal(value: Any, place: str) -> str:
         what = f"the callable {getattr(value, '__name__', type(value).__name__)}"
         advice = "A model file holds no code. Use a mapping or (pattern, category) pairs for rules."
     else:
-        advice = "Use plain numbers, strings, lists, dicts, arrays or scikit-learn's splitters."
+        advice = "Use plain numbers, strings, lists, dicts or arrays; for cv, KFold or the like."
     return f"{place} holds {what}, which cannot be saved. {advice}"
 
 
