@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-import sessionmix
+from sessionmix import __version__
 from sessionmix.io.storage.container import read_document, read_version, write_document
 from sessionmix.io.storage.kinds import expect
 from sessionmix.io.storage.migrations import current_version, migrate
@@ -62,7 +62,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             "again if a fit was cut short."
         ) from None
     with replacing(name) as file:
-        write_document(file, document, current_version(), sessionmix.__version__)
+        write_document(file, document, current_version(), __version__)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -101,7 +101,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise ValueError(f"{name!r} is not a sessionmix model file: {_diagnose(file.read(64))}")
         if version > current_version():
             raise ValueError(
-                f"{name!r} has format version {version}, and sessionmix {sessionmix.__version__} "
+                f"{name!r} has format version {version}, and sessionmix {__version__} "
                 f"reads up to version {current_version()}. Upgrade sessionmix."
             )
         try:
