@@ -1,32 +1,64 @@
-"""Find the kinds of visit in clickstreams, test whether they are real, see what they mean."""
+"""Find the kinds of visit in clickstreams, test whether they are real, and see what they mean."""
 
-from importlib import import_module
-from typing import Any
+from sessionmix import datasets, distributed
+from sessionmix._support.version import __version__
+from sessionmix.io.logs import AccessLog, read_log
+from sessionmix.io.sequences import read_sequences
+from sessionmix.io.sites import crawl_site, read_site
+from sessionmix.io.storage import load, save
+from sessionmix.markov import MarkovMixture
+from sessionmix.profiles import ClusterTree, MultiModalBisectingKMeans, ProfileVectorizer, Site
+from sessionmix.report import (
+    ClusterProfileDisplay,
+    ClusterReport,
+    ClusterTreeDisplay,
+    CorrespondenceDisplay,
+    HeldOutScoreDisplay,
+    PathDisplay,
+    StabilityDisplay,
+    TransitionDisplay,
+    analyze,
+    describe_clusters,
+    match_clusters,
+)
+from sessionmix.selection import HeldOutKSelector, StabilityKSelector
+from sessionmix.sessions.categorizer import PageCategorizer
+from sessionmix.sessions.container import Sessions
+from sessionmix.sessions.sessionize import sessionize
+from sessionmix.validation import ChiSquareClusterValidator, CorrespondenceAnalysis
 
-__version__ = "0.1.0"
-
-_HOMES = {
-    "sessions.container": "Sessions",
-    "sessions.sessionize": "sessionize",
-    "sessions.categorizer": "PageCategorizer",
-    "markov": "MarkovMixture",
-    "profiles": "Site ProfileVectorizer MultiModalBisectingKMeans ClusterTree",
-    "validation": "ChiSquareClusterValidator CorrespondenceAnalysis",
-    "selection": "HeldOutKSelector StabilityKSelector",
-    "io.sequences": "read_sequences",
-    "io.logs": "read_log AccessLog",
-    "io.sites": "read_site crawl_site",
-    "io.storage": "save load",
-    "report": "describe_clusters match_clusters ClusterReport analyze CorrespondenceDisplay "
-    "HeldOutScoreDisplay StabilityDisplay ClusterProfileDisplay PathDisplay TransitionDisplay "
+__all__ = [
+    "AccessLog",
+    "ChiSquareClusterValidator",
+    "ClusterProfileDisplay",
+    "ClusterReport",
+    "ClusterTree",
     "ClusterTreeDisplay",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("datasets", "distributed"):
-        return import_module(f"sessionmix.{name}")
-    for home, names in _HOMES.items():
-        if name in names.split():
-            return getattr(import_module(f"sessionmix.{home}"), name)
-    raise AttributeError(f"module 'sessionmix' has no attribute {name!r}")
+    "CorrespondenceAnalysis",
+    "CorrespondenceDisplay",
+    "HeldOutKSelector",
+    "HeldOutScoreDisplay",
+    "MarkovMixture",
+    "MultiModalBisectingKMeans",
+    "PageCategorizer",
+    "PathDisplay",
+    "ProfileVectorizer",
+    "Sessions",
+    "Site",
+    "StabilityDisplay",
+    "StabilityKSelector",
+    "TransitionDisplay",
+    "__version__",
+    "analyze",
+    "crawl_site",
+    "datasets",
+    "describe_clusters",
+    "distributed",
+    "load",
+    "match_clusters",
+    "read_log",
+    "read_sequences",
+    "read_site",
+    "save",
+    "sessionize",
+]

@@ -27,7 +27,7 @@ def packages_used_by(package):
             else:
                 names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             for root, _, rest in (name.partition(".") for name in names):
-                if root == "sessionmix" and rest != "__version__":
+                if root == "sessionmix":
                     yield rest.partition(".")[0]
 
 

@@ -6,10 +6,19 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SUBROUTINE_OPTIONS: dict[str, Any] = {"error_model": "numpy", "forceinline": True, "_nrt": False}
+
+
+class _BestEffortCache(FunctionCache):
+    """A full disk must not fail a call whose kernel has just compiled."""
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -22,7 +31,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     compiled: Any = numba.njit(**_OPTIONS)(function)
     if compiled is not function:  # NUMBA_DISABLE_JIT hands the function back
         with suppress(RuntimeError):  # no folder is writable: compile in each process
-            compiled.enable_caching()
+            compiled._cache = _BestEffortCache(function)
     return compiled
 
 

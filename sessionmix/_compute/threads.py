@@ -32,7 +32,12 @@ if hasattr(os, "register_at_fork"):
 
 
 def effective_threads(n_threads: int | None) -> int:
-    """Resolve None to the usable cores, or to the cap that joblib and Dask set in workers."""
+    """Return how many threads a :func:`thread_map` from here would use.
+
+    None means the usable cores, or the cap that joblib and Dask set in their workers.
+    """
+    if getattr(_this_thread, "is_mapping", False):
+        return 1
     if n_threads is not None:
         return n_threads
     cap = os.environ.get("OMP_NUM_THREADS", "")
@@ -47,8 +52,7 @@ def thread_map(
     The caller works too, so an interrupt reaches it within one item. A call made from inside
     another threaded call runs serially, which keeps the total at ``n_threads``.
     """
-    nested = getattr(_this_thread, "is_mapping", False)
-    n_helpers = 0 if nested or len(items) < 2 else min(effective_threads(n_threads), len(items)) - 1
+    n_helpers = 0 if len(items) < 2 else min(effective_threads(n_threads), len(items)) - 1
     if n_helpers == 0:
         return [function(item) for item in items]
 

@@ -1,17 +1,8 @@
 """Generated data with planted structure, and the msnbc download."""
 
-from importlib import import_module
-from typing import Any
+from sessionmix.datasets.access_log import make_access_log
+from sessionmix.datasets.markov_sessions import make_markov_sessions
+from sessionmix.datasets.msnbc import fetch_msnbc
+from sessionmix.datasets.site_sessions import make_site_sessions
 
-_HOMES = {
-    "make_markov_sessions": "markov_sessions",
-    "make_site_sessions": "site_sessions",
-    "make_access_log": "access_log",
-    "fetch_msnbc": "msnbc",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"sessionmix.datasets.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'sessionmix.datasets' has no attribute {name!r}")
+__all__ = ["fetch_msnbc", "make_access_log", "make_markov_sessions", "make_site_sessions"]

@@ -5,13 +5,15 @@ holds each gram's log-probability, and in its root row the log of the mixture's 
 """
 
 from collections.abc import Callable
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from sessionmix._compute.jit import kernel
 from sessionmix._compute.partitions import balanced_ranges
-from sessionmix._compute.threads import thread_map
+from sessionmix._compute.threads import effective_threads, thread_map
 from sessionmix._compute.vectors import (
     LANES,
     exp,
@@ -48,13 +50,13 @@ class Statistics(NamedTuple):
 def expect(rows: GramCounts, log_table: np.ndarray, n_threads: int | None) -> Statistics:
     """Run the E-step on blocks of rows that depend on the data alone, and add them in order."""
     n_nodes, width = len(rows.keys), log_table.shape[1]
-
     is_large = n_nodes * width > _CACHED_CELLS
     tile_size = 8 if is_large else 64
 
-    def run(block: tuple[int, int]) -> Statistics:
-        counts, tile = lane_table(n_nodes, width), np.empty((tile_size, width))
-        evidence = np.zeros((2, tile_size))
+    def run(block: tuple[int, int], counts: np.ndarray | None = None) -> Statistics:
+        counts = lane_table(n_nodes, width, None) if counts is None else counts
+        counts.fill(0.0)
+        tile, evidence = np.empty((tile_size, width)), np.zeros((2, tile_size))
         total = _accumulate(*rows[:4], *block, log_table, is_large, tile, evidence, counts)
         return Statistics(counts, total)
 
@@ -64,6 +66,12 @@ def expect(rows: GramCounts, log_table: np.ndarray, n_threads: int | None) -> St
     if n_blocks < 2:
         return run((0, rows.n_rows))
     blocks = _cut_blocks(rows.starts, min(1 << n_blocks.bit_length() - 1, _MAX_BLOCKS))
+    if effective_threads(n_threads) == 1:  # the same sums, in two tables rather than many
+        (counts, log_likelihood), spare = run(blocks[0]), lane_table(n_nodes, width, None)
+        for block in blocks[1:]:
+            log_likelihood += run(block, spare).log_likelihood
+            counts += spare
+        return Statistics(counts, log_likelihood)
     tables, log_likelihoods = zip(*thread_map(run, blocks, n_threads), strict=True)
 
     def add_up(part: slice) -> None:
@@ -72,7 +80,7 @@ def expect(rows: GramCounts, log_table: np.ndarray, n_threads: int | None) -> St
 
     size = _CACHED_CELLS * 4 // width
     thread_map(add_up, [slice(first, first + size) for first in range(0, n_nodes, size)], n_threads)
-    return Statistics(tables[0], sum(log_likelihoods))
+    return Statistics(tables[0], reduce(add, log_likelihoods))
 
 
 def summarize_posteriors(

@@ -135,11 +135,12 @@ class HeldOutKSelector(KSelector):
                 else:
                     bits[index] = outcome[tested] / n_times_tested[tested]
             report_failures(errors, len(ks))
-            self.results_ = {"k": ks, **_compare(bits, sizes)}
-            self.n_clusters_ = _choose(self.results_, self.rule)
-            self.at_edge_ = self.n_clusters_ == max(set(ks.tolist()) - set(errors))
+            results = {"k": ks, **_compare(bits, sizes)}
+            chosen = _choose(results, self.rule)
             with task.subtask("refit"):
-                self._refit(clone(self.estimator).set_params(**{param: self.n_clusters_}), X)
+                self._refit(clone(self.estimator).set_params(**{param: chosen}), X)
+        self.results_, self.n_clusters_ = results, chosen
+        self.at_edge_ = chosen == max(set(ks.tolist()) - set(errors))
         return self
 
     def _sample(self, X: Any, groups: Any) -> tuple[Any, Any]:

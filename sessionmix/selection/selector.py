@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import Tags, get_tags
@@ -137,7 +138,10 @@ def run_fits(
     function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], n_jobs: int | None, task: Task
 ) -> Iterator[Any]:
     """Yield ``function(*job)`` for each job, through joblib, as the steps of ``task``."""
-    results = Parallel(n_jobs, return_as="generator")(delayed(function)(*job) for job in jobs)
+    if effective_n_jobs(n_jobs) == 1:  # even one job would reset warning filters and start method
+        results = (function(*job) for job in jobs)
+    else:
+        results = Parallel(n_jobs, return_as="generator")(delayed(function)(*job) for job in jobs)
     for _ in jobs:
         with task.subtask("fit"):
             result = next(results)
@@ -182,9 +186,8 @@ def _k_parameter(estimator: Any, param_name: str | None) -> str:
         for name in (f"{prefix}n_clusters", f"{prefix}n_components"):
             if name in names:
                 return name
-        step, inner = getattr(inner, "steps", [("estimator", getattr(inner, "estimator", None))])[
-            -1
-        ]
+        steps = getattr(inner, "steps", [("estimator", getattr(inner, "estimator", None))])
+        step, inner = steps[-1]
         prefix += f"{step}__"
     raise ValueError(
         f"{type(estimator).__name__} has no n_clusters or n_components to vary. Pass param_name= "

@@ -142,9 +142,9 @@ class StabilityKSelector(KSelector):
                 self._adopt(cut_locally(tree, sample, survey, resampler, task))
             else:
                 chosen = self._choose(survey, resampler, sample, task)
-                self.n_clusters_ = int(ks[chosen])
                 with task.subtask("refit"):
-                    self._refit(final.set_params(**{param: self.n_clusters_}), X)
+                    self._refit(final.set_params(**{param: int(ks[chosen])}), X)
+                self.n_clusters_ = int(ks[chosen])
                 labels = self.labels_[drawn] if hasattr(self, "labels_") else self.predict(sample)
                 self.cluster_stability_ = _stability_of(
                     labels, ks[chosen], survey.clusterings[chosen]

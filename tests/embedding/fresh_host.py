@@ -65,7 +65,7 @@ def import_everything(finder):
 
     import sessionmix as sm
 
-    public = [getattr(sm, name) for names in sm._HOMES.values() for name in names.split()]
+    public = [getattr(sm, name) for name in sm.__all__]
     modules = [module for name, module in sys.modules.items() if name.startswith("sessionmix.")]
     values = [value for module in modules for value in vars(module).values()]
     kernels = [value for value in values if numba.extending.is_jitted(value)]

@@ -36,7 +36,7 @@ def test_the_samples_hold_every_stored_class_and_field():
 
 
 def test_every_public_estimator_is_stored():
-    public = [getattr(sm, name) for names in sm._HOMES.values() for name in names.split()]
+    public = [getattr(sm, name) for name in sm.__all__]
     estimators = {cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
     assert len(estimators) >= 8
     assert estimators <= {kind.cls for kind in kinds_by_name().values()}

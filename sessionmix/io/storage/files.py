@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from sessionmix import __version__
+from sessionmix._support.version import __version__
 from sessionmix.io.storage.container import read_document, read_version, write_document
 from sessionmix.io.storage.kinds import expect
 from sessionmix.io.storage.migrations import current_version, migrate
