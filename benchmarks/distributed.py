@@ -36,6 +36,7 @@ def two_workers():
         LocalCluster(
             n_workers=2, threads_per_worker=1, memory_limit=0, silence_logs=40,
             host="127.0.0.1", protocol="tcp://", dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         ) as cluster,
         Client(cluster) as client,
     ):  # fmt: skip

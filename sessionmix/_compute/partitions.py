@@ -73,11 +73,13 @@ class LocalPartitions(Partitions):
 
     def gather(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         def run(index: int) -> Any:
-            own = (arg.parts[index] if isinstance(arg, LocalPartitions) else arg for arg in args)
+            own = [arg.parts[index] if type(arg) is LocalPartitions else arg for arg in args]
             return function(self.parts[index], *own)
 
+        if len(self.parts) == 1:  # a small fit makes hundreds of these calls
+            return [run(0)]
         # With few parts the threads serve better inside each one.
-        is_worth_threads = len(self) > 1 and len(self) >= 4 * effective_threads(self.n_threads)
+        is_worth_threads = len(self) >= 4 * effective_threads(self.n_threads)
         return thread_map(run, range(len(self)), self.n_threads if is_worth_threads else 1)
 
 

@@ -40,7 +40,7 @@ def scatter(sessions: Any, client: Any = None) -> PartitionedSessions:
     --------
     >>> from distributed import Client
     >>> import sessionmix as sm
-    >>> where = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    >>> where = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     >>> with Client(processes=False, **where) as client:
     ...     remote = sm.distributed.scatter([["home", "cart"]] * 2 + [["blog"]], client)
     ...     sm.MarkovMixture(2, random_state=0).fit(remote).predict(remote).compute()

@@ -1,3 +1,4 @@
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
@@ -7,14 +8,20 @@ from sessionmix.sessions import partitioned
 
 @pytest.fixture(scope="package")
 def cluster():
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        protocol="tcp://",
-        dashboard_address=None,
-        silence_logs=50,
-    ) as cluster:
+    # Otherwise the cluster retires a worker that happens to be down 15 s after an earlier death.
+    patience = {"distributed.deploy.lost-worker-timeout": "1h"}
+    with (
+        dask.config.set(patience),
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            protocol="tcp://",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health routes: not 8787
+            silence_logs=50,
+        ) as cluster,
+    ):
         yield cluster
 
 
