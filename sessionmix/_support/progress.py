@@ -1,7 +1,7 @@
 """Progress reports: the only place that touches the experimental ``sklearn.callback``."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from sklearn.callback import CallbackSupportMixin, ProgressBar, with_callbacks
@@ -32,10 +32,6 @@ class Task:
     def subtask(self, name: str, n_subtasks: int | None = 0) -> "Task":
         """Return the next step of this one, to be used in a ``with`` statement."""
         return Task(self._estimator, self._context.subcontext(name, max_subtasks=n_subtasks))
-
-    def shared_with(self, inner_estimator: Any) -> AbstractContextManager[None]:
-        """Let ``inner_estimator`` report its own fit as part of this task."""
-        return self._context.propagate_callback_context(inner_estimator)
 
 
 class ProgressMixin(CallbackSupportMixin):
