@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 
 from sessionmix.datasets import make_markov_sessions
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.encoding import offsets_of
+from sessionmix.sessions.ragged import offsets_of
 
 N_PAGES = 17
 REPETITIONS = int(os.environ.get("SESSIONMIX_REPETITIONS", "20"))

@@ -24,8 +24,10 @@ from sessionmix.io.sequence_layout import (
     looks_like_ids,
 )
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.encoding import factorize, offsets_of, with_sorted_states
+from sessionmix.sessions.encoding import with_sorted_states
+from sessionmix.sessions.factorizing import factorize
 from sessionmix.sessions.hashing import Spans, factorize_spans
+from sessionmix.sessions.ragged import offsets_of
 
 MAX_LINE_CHARACTERS = 2**24
 _BLOCK_CHARACTERS = 2**19

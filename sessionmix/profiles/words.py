@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from sessionmix.sessions.encoding import factorize
+from sessionmix.sessions.factorizing import factorize
 from sessionmix.sessions.ragged import offsets_of
 
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words.

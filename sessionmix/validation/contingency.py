@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from sessionmix._compute.jit import frozen, kernel
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.encoding import factorize
+from sessionmix.sessions.factorizing import factorize
 from sessionmix.validation.decomposition import inverse
 
 MAX_CELLS = 200_000_000

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.encoding import factorize
+from sessionmix.sessions.factorizing import factorize
 
 _MIN_SHARE_OF_TARGET = 0.5
 

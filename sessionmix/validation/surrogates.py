@@ -4,7 +4,7 @@ import numpy as np
 
 from sessionmix._compute.jit import frozen, kernel
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.encoding import offsets_of
+from sessionmix.sessions.ragged import offsets_of
 
 _MULTIPLIER = 0x5851F42D4C957F2D
 """Of a polynomial hash, whose products wrap around at 64 bits."""
