@@ -168,7 +168,7 @@ class MultiModalBisectingKMeans(
                 if is_exhausted or step.should_stop:
                     break
             self.__dict__.pop("tree_", None)  # an interrupt must not leave parts of two fits
-            adopt_space(self, space)
+            adopt_space(self, space, checked)
             self._is_exhausted, self.n_iter_ = is_exhausted, growth.n_passes
             children, directions, self._grown_sums, self._grown_worths = growth.arrays()
             self._assign(parts, Rule(children, directions), self.refine)

@@ -1,5 +1,6 @@
 """From an estimator's input, sessions or a matrix, to partitions of factored profiles."""
 
+import copy
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.conversion import count_views, match_states
 from sessionmix.sessions.partitioned import PartitionedSessions, as_partitioned
 
+_COLUMN_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
 _MIN_MATCHED_SHARE = 0.1
 _MIN_PAGES_TO_JUDGE = 10  # after fitting, a few new sessions may well be all on new pages
 
@@ -59,11 +61,15 @@ class ProfileParts(NamedTuple):
 
 
 class _Input(NamedTuple):
-    """A checked matrix or partitioned sessions, their weights, and each state's page or -1."""
+    """A checked matrix or partitioned sessions, their weights, and each state's page or -1.
+
+    ``columns`` holds the fitted attributes that describe a training matrix.
+    """
 
     X: Any
     weights: Any
     page_of_state: np.ndarray | None = None
+    columns: dict[str, Any] | None = None
 
 
 def fit_space(estimator: Any, X: Any, sample_weight: Any) -> tuple[ProfileSpace, _Input]:
@@ -77,8 +83,13 @@ def fit_space(estimator: Any, X: Any, sample_weight: Any) -> tuple[ProfileSpace,
                 f"path_weighting={estimator.path_weighting!r} needs sessions. A numeric matrix "
                 "holds the path weights themselves: pass 'auto'."
             )
-        checked, weighting = _check_matrix(estimator, X, sample_weight, reset=True), None
-        pages = _pages_of_columns(estimator)
+        # If the fit fails, only the old n_features_in_ keeps a wider matrix from the kernels.
+        draft = copy.copy(estimator)
+        checked, weighting = _check_matrix(draft, X, sample_weight, reset=True), None
+        columns = {
+            name: getattr(draft, name) for name in _COLUMN_ATTRIBUTES if hasattr(draft, name)
+        }
+        checked, pages = checked._replace(columns=columns), _pages_of_columns(draft)
     else:
         X = as_partitioned(X, n_threads)
         weights = X.spread(_check_weights(sample_weight, len(X)))
@@ -99,15 +110,15 @@ def fit_space(estimator: Any, X: Any, sample_weight: Any) -> tuple[ProfileSpace,
     return space, checked
 
 
-def adopt_space(estimator: Any, space: ProfileSpace) -> None:
-    """Set the fitted attributes that follow from ``space``."""
+def adopt_space(estimator: Any, space: ProfileSpace, checked: _Input) -> None:
+    """Set the fitted attributes that follow from the result of :func:`fit_space`."""
     estimator._space = space
     weights = space.basis.weights.tolist()
     estimator.modality_weights_ = dict(zip(space.vocabularies, weights, strict=True))
     estimator.path_weighting_ = None if space.weighting is None else space.weighting.factors
-    if space.weighting is not None:
-        for name in ("n_features_in_", "feature_names_in_"):
-            vars(estimator).pop(name, None)
+    for name in _COLUMN_ATTRIBUTES:
+        vars(estimator).pop(name, None)
+    vars(estimator).update(checked.columns or {})
 
 
 def _pages_of_columns(estimator: Any) -> np.ndarray:
@@ -153,7 +164,7 @@ def read_input(estimator: Any, X: Any, sample_weight: Any = None) -> ProfilePart
 
 def factor_input(space: ProfileSpace, checked: _Input, n_threads: int | None) -> ProfileParts:
     """Factor the input that :func:`fit_space` checked."""
-    X, weights, page_of_state = checked
+    X, weights, page_of_state, _ = checked
     if page_of_state is not None:
         arguments = weights, space.weighting, page_of_state, space.basis, n_threads
         return ProfileParts(X.partitions.map(_factor_sessions, *arguments), X.is_local)

@@ -78,13 +78,13 @@ class ProfileVectorizer(TransformerMixin, BaseEstimator):
         X : sessions, or matrix of shape (n_sessions, n_pages)
         y : ignored
         """
-        adopt_space(self, fit_space(self, X, None)[0])
+        adopt_space(self, *fit_space(self, X, None))
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> sparse.csr_array:
         """Fit, and return the profiles of ``X``."""
         space, checked = fit_space(self, X, None)
-        adopt_space(self, space)
+        adopt_space(self, space, checked)
         return self._build(factor_input(space, checked, self.n_threads))
 
     def transform(self, X: Any) -> sparse.csr_array:

@@ -320,3 +320,13 @@ def test_values_that_are_not_finite_are_refused(value, site):
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+def test_a_failed_fit_does_not_let_a_wider_matrix_into_the_last_model():
+    narrow, wide = np.split(np.random.default_rng(0).random((20, 12)), [3], axis=1)
+    model = MultiModalBisectingKMeans(2, random_state=0).fit(narrow)
+    with pytest.raises(ValueError, match="sample_weight"):
+        model.fit(wide, sample_weight=[1.0, 2.0])
+    with pytest.raises(ValueError, match="expecting 3 features"):
+        model.score(wide)
+    assert_array_equal(model.predict(narrow), model.labels_)
