@@ -70,6 +70,11 @@ def count_visits(sessions: Sessions, labels: np.ndarray) -> Visits:
 
 def visit_counts(sessions: Sessions, rows: np.ndarray, n_rows: int) -> np.ndarray:
     """Return :attr:`Visits.counts` for sessions whose clusters are numbered below ``n_rows``."""
+    if rows.shape != sessions.shape:
+        raise ValueError(
+            f"The estimator gave {rows.size:,} labels for {len(sessions):,} sessions. Pass a "
+            "clusterer, or a pipeline of steps that keep a row for each session."
+        )
     n_columns = len(sessions.states) + 2
     if n_rows > MAX_CLUSTERS or n_rows * n_columns > MAX_CELLS:
         raise ValueError(

@@ -254,3 +254,11 @@ def test_bad_input_is_named(params, labels, message):
 def test_a_label_for_every_session_is_refused_quickly():
     with pytest.raises(ValueError, match="20,000 clusters by 1 pages is too large"):
         Validator().fit([["a"]] * 20_000, np.arange(20_000))
+
+
+@pytest.mark.parametrize("n_rows", [8, 5000])
+def test_a_pipeline_that_changes_the_number_of_rows_is_refused(n_rows):
+    other_rows = FunctionTransformer(lambda _: np.arange(n_rows, dtype=float)[:, None])
+    validator = ChiSquareClusterValidator(make_pipeline(other_rows, KMeans(2, random_state=0)))
+    with pytest.raises(ValueError, match=f"{n_rows:,} labels for 10 sessions"):
+        validator.fit([["home", "shop"], ["blog"]] * 5)
