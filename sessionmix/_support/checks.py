@@ -57,6 +57,15 @@ def check_threads(n_threads: Any) -> int | None:
     return None if n_threads is None else check_integer("n_threads", n_threads)
 
 
+def check_one_each(name: str, shape: tuple[int, ...], n_sessions: int, noun: str = "value") -> None:
+    """Refuse an argument of this ``shape`` unless it has one ``noun`` for each session."""
+    if shape != (n_sessions,):
+        raise ValueError(
+            f"{name} has shape {shape}, but there are {n_sessions} sessions. Pass one {noun} "
+            "for each."
+        )
+
+
 def check_sample_weight(sample_weight: Any, n_samples: int) -> np.ndarray | None:
     """Return one finite, non-negative float per sample, or None where there are no weights."""
     if sample_weight is None:
@@ -64,11 +73,7 @@ def check_sample_weight(sample_weight: Any, n_samples: int) -> np.ndarray | None
     weights = np.asarray(sample_weight, dtype=np.float64)
     if weights.ndim == 0:
         weights = np.full(n_samples, weights)
-    if weights.shape != (n_samples,):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}, but there are {n_samples} sessions. "
-            "Pass one weight for each."
-        )
+    check_one_each("sample_weight", weights.shape, n_samples, "weight")
     bad = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
     if bad.size:
         raise ValueError(

@@ -7,6 +7,7 @@ import numpy as np
 
 from sessionmix._compute.jit import frozen
 from sessionmix._compute.threads import thread_map
+from sessionmix._support.checks import check_one_each
 from sessionmix.report.tally import Tally, tally_items
 from sessionmix.sessions.conversion import as_sessions
 from sessionmix.sessions.factorizing import factorize
@@ -85,11 +86,7 @@ def _median(lengths: np.ndarray) -> float:
 def encode_labels(labels: Any, n_sessions: int, name: str = "labels") -> tuple[np.ndarray, Any]:
     """Return the distinct labels in order, and each session's position among them."""
     values = np.asarray(labels)
-    if values.shape != (n_sessions,):
-        raise ValueError(
-            f"{name} has shape {values.shape}, but there are {n_sessions} sessions. Pass one "
-            "cluster label for each."
-        )
+    check_one_each(name, values.shape, n_sessions, "cluster label")
     codes, distinct = factorize(values, n_sessions)
     for label in distinct:
         if not (isinstance(label, str) or (isinstance(label, int | float) and label % 1 == 0)):

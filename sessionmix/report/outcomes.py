@@ -7,6 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
+from sessionmix._support.checks import check_one_each
 from sessionmix.report.counts import ClusterCounts
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.factorizing import factorize
@@ -44,11 +45,7 @@ def numeric_column(name: Any, values: Any, n_sessions: int) -> np.ndarray:
         column = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError):
         raise TypeError(f"The outcome {name!r} is not numeric. Pass numbers or booleans.") from None
-    if column.shape != (n_sessions,):
-        raise ValueError(
-            f"The outcome {name!r} has shape {column.shape}, but there are {n_sessions} sessions. "
-            "Pass one value for each."
-        )
+    check_one_each(f"The outcome {name!r}", column.shape, n_sessions)
     if np.isinf(column).any():
         raise ValueError(f"The outcome {name!r} holds infinity. Use NaN for unknown values.")
     return column

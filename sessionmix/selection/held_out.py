@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import KFold, check_cv
 
-from sessionmix._support.checks import check_choice, check_integer
+from sessionmix._support.checks import check_choice, check_integer, check_one_each
 from sessionmix._support.progress import reports_progress
 from sessionmix.selection.rows import count_rows, draw_indices, take_rows
 from sessionmix.selection.selector import KSelector, report_failures, run_fits
@@ -149,11 +149,8 @@ class HeldOutKSelector(KSelector):
             limit = _MAX_REMOTE_SESSIONS if is_remote(X) else n_rows
         else:
             limit = check_integer("max_samples", self.max_samples, minimum=2)
-        if groups is not None and np.shape(groups) != (n_rows,):
-            raise ValueError(
-                f"groups has shape {np.shape(groups)}, but there are {n_rows} sessions. Pass one "
-                "group for each."
-            )
+        if groups is not None:
+            check_one_each("groups", np.shape(groups), n_rows, "group")
         if limit < n_rows and not (self.cv is None or hasattr(check_cv(self.cv), "n_splits")):
             raise ValueError(
                 f"cv names rows of X, but K is chosen on a sample of {limit:,}. Pass a splitter, "

@@ -13,7 +13,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from sessionmix._compute.jit import frozen
-from sessionmix._support.checks import check_choice
+from sessionmix._support.checks import check_choice, check_one_each
 from sessionmix.sessions.encoding import as_states, encode
 from sessionmix.sessions.ragged import offsets_of, take_runs
 
@@ -138,11 +138,7 @@ class Sessions:
             self._view_times = _check_view_times(view_times, self._offsets)
         for name, values in dict(metadata or {}).items():
             column = np.asarray(values)
-            if column.shape != self.shape:
-                raise ValueError(
-                    f"metadata[{name!r}] has shape {column.shape}, but there are {len(self)} "
-                    "sessions. Pass one value for each."
-                )
+            check_one_each(f"metadata[{name!r}]", column.shape, len(self))
             self._metadata[name] = frozen(_own(column, column.dtype))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -293,11 +289,7 @@ class Sessions:
             :meth:`to_frame`.
         """
         values = np.asarray(values)
-        if values.shape[:1] != self.shape:
-            raise ValueError(
-                f"values has shape {values.shape}, but there are {len(self)} sessions. Pass one "
-                "value for each."
-            )
+        check_one_each("values", values.shape[:1], len(self))
         per_view = np.repeat(values, self.lengths, axis=0)
         if self._event_rows is None:
             return per_view

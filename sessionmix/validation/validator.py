@@ -16,6 +16,7 @@ from sessionmix._support.checks import (
     check_generator,
     check_integer,
     check_number,
+    check_one_each,
     check_threads,
 )
 from sessionmix._support.progress import ProgressMixin, reports_progress
@@ -361,11 +362,7 @@ def _check_labels(y: Any, n_sessions: int) -> np.ndarray:
             "Pass a label for each session, or give the validator a clusterer."
         )
     labels = np.array(y)
-    if labels.shape != (n_sessions,):
-        raise ValueError(
-            f"The labels have shape {labels.shape}, but there are {n_sessions} sessions. Pass one "
-            "label for each."
-        )
+    check_one_each("y", labels.shape, n_sessions, "label")
     if labels.dtype.kind == "O":
         is_text = [isinstance(label, str) for label in labels]
         if all(is_text):
