@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sessionmix._compute.jit import frozen, kernel
+from sessionmix._compute.jit import frozen, kernel, subroutine
 from sessionmix._compute.threads import thread_map
 from sessionmix.sessions.hashing import Spans
 
@@ -234,16 +234,23 @@ def _parse(
             fits = fits and hour <= 12
             hour = hour % 12 + 12 * fields[_HALF_DAY]
         ticks[row] = NO_TIME
-        if not (fits and at == end and FIRST_YEAR <= year <= LAST_YEAR and 1 <= month <= 12):
-            continue
-        is_leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
-        n_days = _DAYS_BEFORE[month] - _DAYS_BEFORE[month - 1] + (is_leap and month == 2)
-        if 1 <= day <= n_days and hour < 24 and fields[_MINUTE] < 60 and fields[_SECOND] <= 60:
-            leap_days = (year - 1) // 4 - (year - 1) // 100 + (year - 1) // 400 - 477
-            day += 365 * (year - 1970) + leap_days + _DAYS_BEFORE[month - 1]
-            day += (is_leap and month > 2) - 1
-            minutes = (day * 24 + hour) * 60 + fields[_MINUTE] - fields[_ZONE]
-            ticks[row] = (minutes * 60 + fields[_SECOND]) * 1_000_000_000 + fields[_NANOS]
+        if fits and at == end and FIRST_YEAR <= year <= LAST_YEAR:
+            seconds = epoch_seconds(year, month, day, hour, fields[_MINUTE], fields[_SECOND])
+            if seconds != NO_TIME:
+                ticks[row] = (seconds - 60 * fields[_ZONE]) * 1_000_000_000 + fields[_NANOS]
+
+
+@subroutine
+def epoch_seconds(year: int, month: int, day: int, hour: int, minute: int, second: int) -> int:
+    """Return the seconds since 1970, or ``NO_TIME`` if there is no such date and time."""
+    if not (1 <= month <= 12 and hour < 24 and minute < 60 and second <= 60):
+        return NO_TIME
+    is_leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
+    if not 1 <= day <= _DAYS_BEFORE[month] - _DAYS_BEFORE[month - 1] + (is_leap and month == 2):
+        return NO_TIME
+    leap_days = (year - 1) // 4 - (year - 1) // 100 + (year - 1) // 400 - 477  # since 1970
+    days = 365 * (year - 1970) + leap_days + _DAYS_BEFORE[month - 1] + (is_leap and month > 2)
+    return (((days + day - 1) * 24 + hour) * 60 + minute) * 60 + second
 
 
 @kernel

@@ -13,7 +13,8 @@ from sessionmix.io.logs.layout import Layout
 from sessionmix.io.logs.options import LogOptions
 from sessionmix.io.logs.request_lines import split_origins, split_requests, with_query
 from sessionmix.io.logs.scanner import Fields
-from sessionmix.io.logs.times import NO_TIME, common_log_times, parse_times
+from sessionmix.io.logs.times import common_log_times, parse_times
+from sessionmix.sessions.date_formats import NO_TIME
 from sessionmix.sessions.hashing import Spans, factorize_spans
 
 MISSING = -1

@@ -7,9 +7,8 @@ import numpy as np
 from sessionmix._compute.jit import frozen, kernel
 from sessionmix.io.logs import lazy_polars as pl
 from sessionmix.io.logs.columns import Coded
+from sessionmix.sessions.date_formats import NO_TIME, epoch_seconds
 from sessionmix.sessions.hashing import Spans
-
-NO_TIME = np.iinfo(np.int64).min
 
 _FORMATS = (
     "%Y-%m-%d %H:%M:%S",
@@ -26,7 +25,6 @@ _FORMATS = (
 _EARLIEST_EPOCH = 6e8  # 1989: a number from then to a hundred times as much has only one unit
 _COMMON_SHAPE = frozen(list(b"00/aaa/0000:00:00:00 a0000"), np.uint8)
 _MONTHS = frozen(list(b"janfebmaraprmayjunjulaugsepoctnovdec"), np.uint8)
-_DAYS_BEFORE = frozen([0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365], np.int64)
 _ZERO, _PLUS, _MINUS, _ANY = b"0+-a"
 _LOWER_CASE = 32
 
@@ -97,12 +95,7 @@ def _read_common_times(
         minute, second = 10 * digits[15] + digits[16], 10 * digits[18] + digits[19]
         year = 1000 * digits[7] + 100 * digits[8] + 10 * digits[9] + digits[10]
         offset = 600 * digits[22] + 60 * digits[23] + 10 * digits[24] + digits[25]
-        is_leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
-        n_days = _DAYS_BEFORE[month + 1] - _DAYS_BEFORE[month] + (is_leap and month == 1)
-        is_valid &= is_month and 1 <= day <= n_days and hour < 24 and minute < 60 and second <= 60
-        if is_valid and offset < 24 * 60:
-            leap_days = (year - 1) // 4 - (year - 1) // 100 + (year - 1) // 400 - 477  # since 1970
-            days = 365 * (year - 1970) + leap_days + _DAYS_BEFORE[month] + day - 1
-            days += is_leap and month > 1
-            minute += offset if text[start + 21] == _MINUS else -offset
-            times[row] = (((days * 24 + hour) * 60 + minute) * 60 + second) * 1_000_000
+        seconds = epoch_seconds(year, month + 1, day, hour, minute, second)
+        if is_valid and is_month and seconds != NO_TIME and offset < 24 * 60:
+            seconds += 60 * offset if text[start + 21] == _MINUS else -60 * offset
+            times[row] = seconds * 1_000_000
