@@ -26,8 +26,8 @@ from sessionmix.io.sequence_layout import (
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.encoding import with_sorted_states
 from sessionmix.sessions.factorizing import factorize
-from sessionmix.sessions.hashing import Spans, factorize_spans
 from sessionmix.sessions.ragged import offsets_of
+from sessionmix.sessions.spans import Spans, factorize_spans
 
 MAX_LINE_CHARACTERS = 2**24
 _BLOCK_CHARACTERS = 2**19

@@ -8,7 +8,7 @@ import numpy as np
 
 from sessionmix._compute.jit import frozen, kernel, subroutine
 from sessionmix._compute.threads import thread_map
-from sessionmix.sessions.hashing import Spans
+from sessionmix.sessions.spans import Spans
 
 NO_TIME = np.iinfo(np.int64).min
 """Stands for a null among ticks, as it does in NumPy's NaT."""

@@ -12,10 +12,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
+from sessionmix.sessions.column_values import arrow_of, factorize_column
 from sessionmix.sessions.factorizing import (
-    arrow_of,
     factorize,
-    factorize_column,
     factorize_in_order,
     is_null,
     renumber,

@@ -9,13 +9,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from sessionmix._compute.threads import thread_map
+from sessionmix.sessions.column_values import factorize_column
 from sessionmix.sessions.date_formats import NO_TIME
 from sessionmix.sessions.encoding import as_states
 from sessionmix.sessions.event_times import Times, read_times
 from sessionmix.sessions.factorizing import (
     as_text,
     factorize,
-    factorize_column,
     factorize_in_order,
     is_null,
     renumber,

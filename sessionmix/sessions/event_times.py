@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sessionmix.sessions.column_values import factorize_column, spans_of_column
 from sessionmix.sessions.date_formats import (
     FIRST_YEAR,
     LAST_YEAR,
@@ -20,8 +21,8 @@ from sessionmix.sessions.date_formats import (
     is_null_text,
     parse_times,
 )
-from sessionmix.sessions.factorizing import as_text, factorize_column, is_null, spans_of_column
-from sessionmix.sessions.hashing import Spans, factorize_spans, spans_of
+from sessionmix.sessions.factorizing import as_text, is_null
+from sessionmix.sessions.spans import Spans, factorize_spans, spans_of
 
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 

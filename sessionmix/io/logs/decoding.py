@@ -15,7 +15,7 @@ from sessionmix.io.logs.request_lines import split_origins, split_requests, with
 from sessionmix.io.logs.scanner import Fields
 from sessionmix.io.logs.times import common_log_times, parse_times
 from sessionmix.sessions.date_formats import NO_TIME
-from sessionmix.sessions.hashing import Spans, factorize_spans
+from sessionmix.sessions.spans import Spans, factorize_spans
 
 MISSING = -1
 _NOT_A_NUMBER = -2

@@ -11,8 +11,8 @@ import numpy as np
 from sessionmix.io.logs import lazy_polars as pl
 from sessionmix.io.logs.layout import Layout
 from sessionmix.io.logs.scanner import Fields, Lines
-from sessionmix.sessions.hashing import Spans
-from sessionmix.sessions.ragged import offsets_of
+from sessionmix.sessions.column_values import polars_spans
+from sessionmix.sessions.spans import Spans
 
 _BYTE_ESCAPE = re.compile(rb"(\\\\)|(\\)(x)")
 
@@ -84,7 +84,5 @@ def _first_of_lists(values: pl.Series) -> pl.Series:
 
 
 def _spans(values: pl.Series) -> Spans:
-    data = np.frombuffer(values.str.join("").cast(pl.Binary).item(), np.uint8)
-    offsets = offsets_of(values.str.len_bytes().to_numpy())
-    starts = offsets[:-1]
-    return Spans(data, starts, np.where((values == "-").to_numpy(), starts, offsets[1:]))
+    data, starts, ends = polars_spans(values)
+    return Spans(data, starts, np.where((values == "-").to_numpy(), starts, ends))

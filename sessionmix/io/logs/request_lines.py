@@ -6,7 +6,7 @@ import numpy as np
 
 from sessionmix._compute.jit import frozen, kernel
 from sessionmix.io.logs.columns import Coded
-from sessionmix.sessions.hashing import Spans
+from sessionmix.sessions.spans import Spans
 
 _ORIGIN = re.compile(r"[a-zA-Z]+://([^/?]*)/?")
 _PROTOCOL = frozen(list(b"HTTP/"), np.uint8)

@@ -8,7 +8,7 @@ import numpy as np
 from sessionmix._compute.jit import kernel
 from sessionmix.io.logs.byte_search import find_byte
 from sessionmix.io.logs.layout import BEFORE, LIST, QUOTED, WORD, Layout
-from sessionmix.sessions.hashing import Spans
+from sessionmix.sessions.spans import Spans
 
 _NEWLINE, _SPACE, _QUOTE, _HASH, _COMMA, _DASH, _COLON, _BACKSLASH = b'\n "#,-:\\'
 

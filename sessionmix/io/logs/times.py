@@ -8,7 +8,7 @@ from sessionmix._compute.jit import frozen, kernel
 from sessionmix.io.logs import lazy_polars as pl
 from sessionmix.io.logs.columns import Coded
 from sessionmix.sessions.date_formats import NO_TIME, epoch_seconds
-from sessionmix.sessions.hashing import Spans
+from sessionmix.sessions.spans import Spans
 
 _FORMATS = (
     "%Y-%m-%d %H:%M:%S",
