@@ -1,14 +1,13 @@
 """The whole job in one call."""
 
 import sys
-import warnings
 from collections.abc import Iterable
+from contextlib import nullcontext
 from importlib.util import find_spec
 from numbers import Integral
 from typing import Any
 
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from sessionmix._support.checks import check_flag, check_generator, check_integer
 from sessionmix._support.progress import progress_bar
@@ -22,6 +21,7 @@ from sessionmix.report.text import counted, percent
 from sessionmix.selection import HeldOutKSelector, StabilityKSelector
 from sessionmix.sessions.categorizer import PageCategorizer
 from sessionmix.sessions.container import Sessions
+from sessionmix.validation.trials import allowing_fewer_clusters
 
 _DEFAULT_K_RANGE = range(1, 11)
 _FEWEST_TO_CHOOSE_K = 4
@@ -177,11 +177,8 @@ def _is_long_and_watched(sessions: Sessions) -> bool:
 def _fit(estimator: Any, X: Sessions, shows_progress: bool) -> None:
     if shows_progress:
         estimator.set_callbacks(progress_bar())
-    with warnings.catch_warnings():
-        # The report itself shows which numbers could be scored, and which clusters have sessions.
-        warnings.simplefilter("ignore", FitFailedWarning)
-        if hasattr(estimator, "k_range"):
-            warnings.simplefilter("ignore", ConvergenceWarning)
+    # The report itself shows which numbers could be scored, and which clusters have sessions.
+    with allowing_fewer_clusters() if hasattr(estimator, "k_range") else nullcontext():
         estimator.fit(X)
     if shows_progress:
         estimator.set_callbacks()

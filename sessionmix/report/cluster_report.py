@@ -1,7 +1,6 @@
 """One self-contained page that says what was found, and shows the evidence."""
 
 import html
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache
 from os import PathLike
@@ -10,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 
 from sessionmix._support.checks import check_flag, check_generator
 from sessionmix._support.extras import require
@@ -29,6 +28,7 @@ from sessionmix.report.summary import summarize
 from sessionmix.sessions.conversion import as_sessions
 from sessionmix.sessions.partitioned import as_partitioned
 from sessionmix.validation import ChiSquareClusterValidator
+from sessionmix.validation.trials import allowing_fewer_clusters
 
 
 class ClusterReport:
@@ -240,8 +240,7 @@ def _validated(labelled: Labelled, is_frozen: bool, rng: np.random.Generator) ->
     seed = int(rng.integers(2**31 - 1))
     validator = ChiSquareClusterValidator(clone(chained(labelled.steps)), random_state=seed)
     sample = as_partitioned(labelled.sessions).sample(validator.max_sessions, rng)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # about clones that nobody sees
+    with allowing_fewer_clusters():  # nobody sees these clones
         return validator.fit(sample)
 
 

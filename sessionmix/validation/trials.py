@@ -10,23 +10,23 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 _is_in_trial = ContextVar("is_in_trial", default=False)
 
 
 class _MatchesInTrials(type):
     def __subclasscheck__(cls, category: type) -> bool:
-        return _is_in_trial.get() and issubclass(category, ConvergenceWarning)
+        return _is_in_trial.get() and issubclass(category, ConvergenceWarning | FitFailedWarning)
 
 
 class _TrialWarning(Warning, metaclass=_MatchesInTrials):
-    """Stands for ``ConvergenceWarning`` during a trial, and for nothing otherwise."""
+    """Stands for the ignored warnings during a trial, and for nothing otherwise."""
 
 
 @contextmanager
 def allowing_fewer_clusters() -> Iterator[None]:
-    """Ignore this thread's ``ConvergenceWarning``."""
+    """Ignore this thread's ``ConvergenceWarning`` and ``FitFailedWarning``."""
     filters: Any = warnings.filters
     entry = ("ignore", None, _TrialWarning, None, 0)
     token = _is_in_trial.set(True)
