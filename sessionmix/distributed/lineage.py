@@ -87,6 +87,16 @@ class Sent:
             return self._future
 
 
+class Deferred:
+    """A ``dask.delayed`` value, computed whenever a step needs it and not kept afterwards."""
+
+    def __init__(self, delayed: Any) -> None:
+        self._delayed = delayed
+
+    def future(self, client: Any) -> Any:
+        return client.compute(self._delayed)
+
+
 def _emptiest_worker(client: Any) -> str:
     workers, held = list_threads(client), client.has_what()
     return min(workers, key=lambda address: len(held.get(address, ())))
@@ -147,7 +157,7 @@ class _Graph:
     def refer(self, step: Any) -> Any:
         """Return what stands for ``step`` among a task's arguments, adding the tasks it needs."""
         if not isinstance(step, Step):
-            return step.future(self._client) if isinstance(step, Sent) else step
+            return step.future(self._client) if isinstance(step, Sent | Deferred) else step
         if (slot := step.slot()) and _is_alive(slot.future):
             return slot.future
         spec = require("dask.task_spec", "dask")

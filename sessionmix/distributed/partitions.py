@@ -3,6 +3,7 @@
 import sys
 import uuid
 from collections.abc import Callable, Sequence
+from copy import copy
 from itertools import cycle, islice
 from operator import attrgetter
 from typing import Any, NoReturn
@@ -12,7 +13,7 @@ import numpy as np
 from sessionmix._compute.partitions import Partitions
 from sessionmix._support.extras import require
 from sessionmix.distributed import shards
-from sessionmix.distributed.lineage import Held, Sent, Step, list_threads
+from sessionmix.distributed.lineage import Deferred, Held, Sent, Step, list_threads
 from sessionmix.distributed.shards import Call, Shard
 
 MAX_PARTS_PER_SHARD = 8
@@ -41,9 +42,11 @@ class Layout:
         places = zip(self.ranges, self.find_workers(), strict=True)
         return self.hold([Sent(Shard(*values[slice(*own)]), worker) for own, worker in places])
 
-    def adopt(self, futures: Sequence[Any]) -> "DaskPartitions":
-        """Take one future per part."""
-        return self.hold([Step("shard", Shard, *futures[slice(*own)]) for own in self.ranges])
+    def adopt(self, values: Sequence[Any]) -> "DaskPartitions":
+        """Take one future or delayed value per part."""
+        bundle = require("dask", "dask").delayed(Shard)
+        bundles = (Deferred(bundle(*values[slice(*own)])) for own in self.ranges)
+        return self.hold([Step("adopt", copy, deferred) for deferred in bundles])
 
     def hold(self, steps: Sequence[Step | Sent]) -> "DaskPartitions":
         """Start one step per shard."""

@@ -99,12 +99,11 @@ def _as_tables(events: Any, client: Any) -> DaskPartitions:
     tables = list(events) if isinstance(events, list | tuple) else [events]
     if not tables:
         raise ValueError("events is an empty list. Pass at least one table.")
-    layout, future = Layout(client, len(tables)), require("distributed", "dask").Future
-    kinds = future, require("dask.delayed", "dask").Delayed
-    if not all(isinstance(table, kinds) for table in tables):
-        return layout.send([as_table(table).to_native() for table in tables])
-    started = iter(client.compute([table for table in tables if not isinstance(table, future)]))
-    return layout.adopt([table if isinstance(table, future) else next(started) for table in tables])
+    layout = Layout(client, len(tables))
+    kinds = require("distributed", "dask").Future, require("dask.delayed", "dask").Delayed
+    if all(isinstance(table, kinds) for table in tables):
+        return layout.adopt(tables)
+    return layout.send([as_table(table).to_native() for table in tables])
 
 
 @contextmanager

@@ -4,7 +4,7 @@ Each table was read on its own, so the tables must first agree on what a single 
 itself: the pages, whether ids are numbers or text, and the unit of time.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -127,11 +127,8 @@ def _split(
         role: Labelled(codes, _spelt(labels, role in agreement.text_keys))
         for role, (codes, labels) in events.keys.items()
     }
-    role, (codes, labels) = next(iter(keys.items()))
-    found = map(
-        partial(bisect_right, splitters), _routing_keys(labels, role in agreement.text_keys)
-    )
-    buckets = renumber(codes, np.fromiter(found, np.min_scalar_type(len(splitters)), len(labels)))
+    codes, labels = next(iter(keys.values()))
+    buckets = renumber(codes, _find_buckets(labels, splitters))
     order = buckets.argsort(kind="stable")
     ranks = agreement.ranks[match_states(events.pages.labels, agreement.spellings)]
     pages, times = renumber(events.pages.codes, ranks), _in_unit(events.times, agreement.unit)
@@ -149,6 +146,16 @@ def _split(
     return {bucket: take(order[start:stop]) for bucket, (start, stop) in bounds if start < stop}
 
 
+def _find_buckets(labels: np.ndarray, splitters: list[Any]) -> np.ndarray:
+    """Return the bucket of each label. Numbers are compared as Python's, which is exact."""
+    dtype = np.min_scalar_type(len(splitters))  # small integers sort by radix
+    if labels.dtype == object:
+        keys = _routing_keys(labels, isinstance(labels[0], str))
+        return np.fromiter(map(partial(bisect_right, splitters), keys), dtype, len(labels))
+    cuts = [bisect_left(range(len(labels)), first, key=labels.item) for first in splitters]
+    return np.arange(len(cuts) + 1, dtype=dtype).repeat(np.diff([0, *cuts, len(labels)]))
+
+
 def _in_unit(times: Times | None, unit: str | None) -> Times | None:
     if times is None or times.unit is None or unit is None or times.unit == unit:
         return times
@@ -162,16 +169,17 @@ def _in_unit(times: Times | None, unit: str | None) -> Times | None:
 
 
 def _take_labelled(key: Labelled, rows: np.ndarray) -> Labelled:
-    codes, used = factorize_in_order(key.codes[rows])
-    return Labelled(codes, key.labels[used])
+    codes = key.codes[rows]
+    first = codes.min()  # a bucket's users are a narrow range, which needs no hashing
+    codes, used = factorize_in_order(codes - first)
+    return Labelled(codes, key.labels[first + used])
 
 
 def _merge(pieces: list[Any], dtypes: dict[str, np.dtype], states: np.ndarray) -> Events:
     """Put together the ``Events`` that each table has for one bucket."""
-    keys = {role: _merge_key([piece.keys[role] for piece in pieces], role) for role in dtypes}
     times = pieces[0].times
     return Events(
-        {role: key._replace(labels=key.labels.astype(dtypes[role])) for role, key in keys.items()},
+        {role: _merge_key([p.keys[role] for p in pieces], role, dtypes[role]) for role in dtypes},
         times and Times(np.concatenate([piece.times.ticks for piece in pieces]), times.unit),
         Labelled(np.concatenate([piece.pages.codes for piece in pieces]), states),
         np.concatenate([piece.rows for piece in pieces]),
@@ -179,10 +187,13 @@ def _merge(pieces: list[Any], dtypes: dict[str, np.dtype], states: np.ndarray) -
     )
 
 
-def _merge_key(keys: list[Labelled], role: str) -> Labelled:
-    listed = [label for key in keys for label in key.labels.tolist()]
-    codes, distinct = factorize(listed, len(listed))
-    ranks, labels = rank_labels(distinct, role, role)
-    ends = np.cumsum([len(key.labels) for key in keys])
-    new_codes = np.split(renumber(codes, ranks), ends[:-1])
+def _merge_key(keys: list[Labelled], role: str, dtype: np.dtype) -> Labelled:
+    listed = np.concatenate([key.labels.astype(dtype, copy=False) for key in keys])
+    if dtype.kind == "O":
+        codes, distinct = factorize(listed.tolist(), len(listed))
+        ranks, labels = rank_labels(distinct, role, role)
+        codes, labels = renumber(codes, ranks), labels.astype(dtype, copy=False)
+    else:
+        labels, codes = np.unique(listed, return_inverse=True)
+    new_codes = np.split(codes.astype(np.int32), np.cumsum([len(key.labels) for key in keys])[:-1])
     return Labelled(np.concatenate(list(map(renumber, [k.codes for k in keys], new_codes))), labels)

@@ -76,6 +76,15 @@ def test_every_kind_of_table(client):
         remote.column("usr")
 
 
+def test_delayed_tables_are_freed_and_can_be_made_again(client):
+    remote = sm.distributed.sessionize([dask.delayed(make_events)(500, seed) for seed in range(3)])
+    expected = remote.collect()
+    held = [str(key) for keys in client.has_what().values() for key in keys]
+    assert not [key for key in held if "make_events" in key or "adopt" in key]
+    client.cancel(remote.partitions._held.futures())
+    assert remote.collect() == expected
+
+
 def test_tables_that_were_loaded_with_different_types(client):
     first, second, third = (make_events(1000, seed) for seed in range(3))
     assert_like_one_table([first, second.astype({"user": float}), third.assign(user="x")])
