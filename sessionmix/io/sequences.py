@@ -281,7 +281,7 @@ def _without(lines: _Lines, dropped: np.ndarray) -> _Lines:
     is_kept = np.ones(len(lines.codes), dtype=bool)
     is_kept[dropped] = False
     kept = lines.codes[is_kept]
-    codes, used = factorize(kept, len(kept))
+    codes, used = factorize(kept)
     lengths = np.diff(offsets_of(is_kept)[offsets_of(lines.lengths)])
     return _Lines(codes, lengths, [lines.labels[code] for code in used])
 

@@ -41,7 +41,7 @@ def _count_chunks(texts: Iterable[str]) -> tuple[sparse.csr_array, list[str]]:
             lengths.append(len(chunks))
             yield from chunks
 
-    codes, distinct = factorize(all_chunks(), -1)
+    codes, distinct = factorize(all_chunks())
     parts = np.ones(len(codes)), codes, offsets_of(np.array(lengths, dtype=np.int64))
     return sparse.csr_array(parts, shape=(len(lengths), len(distinct))), distinct
 

@@ -87,7 +87,7 @@ def encode_labels(labels: Any, n_sessions: int, name: str = "labels") -> tuple[n
     """Return the distinct labels in order, and each session's position among them."""
     values = np.asarray(labels)
     check_one_each(name, values.shape, n_sessions, "cluster label")
-    codes, distinct = factorize(values, n_sessions)
+    codes, distinct = factorize(values)
     for label in distinct:
         if not (isinstance(label, str) or (isinstance(label, int | float) and label % 1 == 0)):
             raise ValueError(f"{name} holds {label!r}. A cluster label is an integer or a string.")

@@ -70,7 +70,7 @@ def describe_outcomes(
     if not columns:
         return {}
     n_sessions, users = len(counts.sessions), counts.sessions.metadata.get("user")
-    user_of = np.arange(n_sessions) if users is None else factorize(users, n_sessions)[0]
+    user_of = np.arange(n_sessions) if users is None else factorize(users)[0]
     n_users = int(user_of.max()) + 1
     n_groups = min(n_users, _MAX_GROUPS)
     cell = (rng.permutation(n_users) % n_groups)[user_of] * counts.n_clusters + counts.cluster_of

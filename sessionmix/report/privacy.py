@@ -37,7 +37,7 @@ def without_identities(sessions: Sessions) -> Sessions:
         page if after == before else after
         for page, before, after in zip(pages, decoded, masked, strict=True)
     ]
-    merged, labels = factorize(kept, len(pages))
+    merged, labels = factorize(kept)
     rank, states = sort_labels(as_states(labels))
     return relabel(sessions, rank[merged], states)
 
@@ -55,7 +55,7 @@ def _mask_users(pages: list[str], sessions: Sessions) -> list[str]:
     An id of only letters or only digits may be there by chance, as with user 2015 and
     ``/blog/2015``. It counts if that user makes a fair share of the views of such pages.
     """
-    user_of, users = factorize(sessions.metadata["user"], len(sessions))
+    user_of, users = factorize(sessions.metadata["user"])
     code_of = dict(zip(map(str, users), range(len(users)), strict=True))
     pairs = [
         (page, word)

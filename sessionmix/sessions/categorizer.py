@@ -150,7 +150,7 @@ class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
     def _number(self, found: list[Any]) -> tuple[np.ndarray, np.ndarray]:
         """Return each one's position among the sorted categories, -1 for other; and those."""
         try:
-            codes, labels = factorize(found, len(found))
+            codes, labels = factorize(found)
             is_named = [not is_null(label) and label != self.other for label in labels]
             named = as_states([label for label, keep in zip(labels, is_named, strict=True) if keep])
         except TypeError as error:
@@ -233,7 +233,7 @@ def _find_root(pages: np.ndarray, views: np.ndarray) -> tuple[str, list[str]]:
     root, prefixes = "", []
     while pages.dtype == object and len(pages):
         prefixes = _prefixes(pages, root, 1)
-        codes, folders = factorize(prefixes, len(prefixes))
+        codes, folders = factorize(prefixes)
         totals = np.bincount(codes, views)
         top = totals.argmax()
         if totals[top] < _DOMINANT_SHARE * views.sum() or not folders[top].startswith(f"{root}/"):

@@ -35,7 +35,7 @@ def factorize_column(column: Any) -> tuple[np.ndarray, list[Any]]:
     if hasattr(values, "categories"):
         return _factorize_categories(values.codes, values.categories)
     if isinstance(native.dtype, np.dtype) or native.dtype.kind == "O":
-        return factorize(np.asarray(values), len(values))
+        return factorize(np.asarray(values))
     codes, distinct = values.factorize(use_na_sentinel=False)
     return codes.astype(np.int32), distinct.tolist()
 
@@ -62,9 +62,9 @@ def arrow_of(native: Any) -> Any:
 def _factorize_polars(series: Any) -> tuple[np.ndarray, list[Any]]:
     polars = nw.dependencies.get_polars()
     if series.dtype.is_integer() and series.dtype != polars.Int128 and not series.has_nulls():
-        return factorize(series.to_numpy(), len(series))
+        return factorize(series.to_numpy())
     if len(series) < FEW_LABELS or series.dtype.is_nested() or series.dtype == polars.Object:
-        return factorize(series.to_list(), len(series))
+        return factorize(series.to_list())
     if series.dtype in (polars.Categorical, polars.Enum) and not series.has_nulls():
         physical = series.to_physical()
         codes, used = factorize_numbers(physical.to_numpy())
@@ -73,7 +73,7 @@ def _factorize_polars(series: Any) -> tuple[np.ndarray, list[Any]]:
     codes, firsts = number_keys(series.hash(1).to_numpy())
     checks = series.hash(2).to_numpy()
     if not np.array_equal(renumber(codes, checks[firsts]), checks):
-        return factorize(series.to_list(), len(series))
+        return factorize(series.to_list())
     return codes, series.gather(firsts).to_list()
 
 
@@ -83,12 +83,12 @@ def _factorize_arrow(chunks: Any) -> tuple[np.ndarray, list[Any]]:
         array = chunks.combine_chunks()
         indices = array.indices.cast("int64").fill_null(-1).to_numpy()
         codes, labels = _factorize_categories(indices, array.dictionary)
-        merged, labels = factorize(labels, len(labels))  # a dictionary may repeat a value
+        merged, labels = factorize(labels)  # a dictionary may repeat a value
         return renumber(codes, merged), labels
     if pyarrow.types.is_integer(chunks.type) and not chunks.null_count:
-        return factorize(chunks.to_numpy(), len(chunks))
+        return factorize(chunks.to_numpy())
     if not _is_arrow_text(chunks):
-        return factorize(chunks.to_pylist(), len(chunks))
+        return factorize(chunks.to_pylist())
     chunks = chunks.cast("large_string") if chunks.type == "string_view" else chunks
     if len(chunks) < FEW_LABELS:
         array = chunks.combine_chunks().dictionary_encode(null_encoding="encode")

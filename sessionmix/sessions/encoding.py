@@ -172,7 +172,7 @@ def _encode_rows(array: np.ndarray) -> Encoded:
             f"Session 0 is empty: X has 0 feature(s) (shape={array.shape}) while a minimum of 1 "
             "is required."
         )
-    codes, labels = factorize(array.ravel(), array.size)
+    codes, labels = factorize(array.ravel())
     return with_sorted_states(codes, np.arange(len(array) + 1) * array.shape[1], labels)
 
 
@@ -189,7 +189,7 @@ def _encode_nested(rows: list[Any]) -> Encoded:
         raise ValueError(f"Session {lengths.argmin()} is empty. A session has at least one page.")
     flat: list[Any] = reduce(iconcat, rows, [])
     try:
-        codes, labels = factorize(flat, len(flat))
+        codes, labels = factorize(flat)
     except TypeError:  # a page that cannot be hashed
         pages = ((index, page) for index, row in enumerate(rows) for page in row)
         raise _page_error(*next(pair for pair in pages if not _is_label(pair[1]))) from None

@@ -170,7 +170,7 @@ def _rank_mixed(labels: list[Any], role: str, name: str) -> tuple[np.ndarray, np
         known = list(map(as_text, known))  # pandas may load one id as both 7 and "7"
         spellings = set(known)
         known = [text.strip() if text.strip() in spellings else text for text in known]
-    merged, known = factorize(known, len(known))
+    merged, known = factorize(known)
     if role == "page" or (known and isinstance(known[0], str)):
         try:
             distinct = as_states(known)

@@ -35,8 +35,13 @@ def is_null(value: Any) -> bool:
     return isinstance(value, Real) and value != value
 
 
-def factorize(labels: Iterable[Any], n_labels: int) -> tuple[np.ndarray, list[Any]]:
-    """Return a code per label, and the distinct labels that the codes refer to."""
+def factorize(labels: Iterable[Any], n_labels: int = -1) -> tuple[np.ndarray, list[Any]]:
+    """Return a code per label, and the distinct labels that the codes refer to.
+
+    ``n_labels`` is for an iterator whose length is known, and spares its codes from growing.
+    """
+    if isinstance(labels, list | np.ndarray):
+        n_labels = len(labels)
     if isinstance(labels, np.ndarray):
         if labels.dtype.kind in "iuf" and n_labels:
             codes, distinct = factorize_numbers(labels)
@@ -54,7 +59,7 @@ def factorize(labels: Iterable[Any], n_labels: int) -> tuple[np.ndarray, list[An
 
 def _factorize_alike(labels: list[Any]) -> tuple[np.ndarray, list[Any]]:
     if not isinstance(labels[0], str):
-        return factorize(np.frombuffer(pack(f"{len(labels)}q", *labels), np.int64), len(labels))
+        return factorize(np.frombuffer(pack(f"{len(labels)}q", *labels), np.int64))
     if len(set(map(id, labels[:256]))) == len(set(labels[:256])) < 256:
         objects = np.fromiter(labels, object, len(labels))
         if _are_shared(objects):

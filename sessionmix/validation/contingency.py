@@ -51,7 +51,7 @@ def number_clusters(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct labels, and each label's position among them."""
     if labels.dtype.kind in "fb":
         return np.unique(labels, return_inverse=True)
-    codes, distinct = factorize(labels, len(labels))
+    codes, distinct = factorize(labels)
     clusters, rank = np.unique(np.array(distinct, dtype=labels.dtype), return_inverse=True)
     return clusters, rank[codes]
 

@@ -20,7 +20,7 @@ def random_split(X: Any, share: float, rng: np.random.Generator) -> tuple[np.nda
     target = min(max(1, round(share * n_rows)), n_rows - 1)
     order = rng.permutation(n_rows)
     if isinstance(X, Sessions) and "user" in X.metadata:
-        users, distinct = factorize(X.metadata["user"], n_rows)
+        users, distinct = factorize(X.metadata["user"])
         turn = rng.permutation(len(distinct))[users]
         ends = np.cumsum(np.bincount(turn))
         cut = ends[np.abs(ends - target).argmin()]
