@@ -292,34 +292,44 @@ def categories():
         )
 
 
+def parse_with_selectolax(page, html):
+    """Return the text of a page, and the paths that it links to."""
+    tree = LexborHTMLParser(html)
+    hrefs = [node.attributes["href"] for node in tree.css("a[href]")]
+    tree.strip_tags(["script", "style"])
+    return tree.text(separator=" "), [urlsplit(urljoin(page, href)).path for href in hrefs]
+
+
 def read_with_selectolax(folder):
     texts, links = [], []
     for path in sorted(folder.rglob("*.html")):
         page = f"/{path.relative_to(folder)}"
-        tree = LexborHTMLParser(path.read_bytes())
-        hrefs = [node.attributes["href"] for node in tree.css("a[href]")]
-        links += [(page, urlsplit(urljoin(page, href)).path) for href in hrefs]
-        tree.strip_tags(["script", "style"])
-        texts.append(tree.text(separator=" "))
+        text, targets = parse_with_selectolax(page, path.read_bytes())
+        texts.append(text)
+        links += [(page, target) for target in targets]
     return TfidfVectorizer(sublinear_tf=True).fit_transform(texts), links
+
+
+def write_mirror(folder, n_pages):
+    """Write pages of 600 words, each with a menu and twelve links of its own."""
+    rng, names = np.random.default_rng(0), page_names(n_pages)
+    menu = "".join(f'<li><a href="{name}">Menu item</a></li>' for name in names[:30])
+    for name in names:
+        paragraphs = [
+            f"<p>{' '.join(f'word{n}' for n in rng.zipf(1.3, 50) % 20_000)} <b>See</b> "
+            f'<a href="..{target}">this page</a>.</p>'
+            for target in rng.choice(names, 12)
+        ]
+        path = Path(f"{folder}{name}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"<title>Page</title><ul>{menu}</ul>{''.join(paragraphs)}")
 
 
 def mirrors():
     print_header("read_site", "pages", *COLUMNS)
-    rng = np.random.default_rng(0)
     for n_pages in (20, 2000):
-        names = page_names(n_pages)
-        menu = "".join(f'<li><a href="{name}">Menu item</a></li>' for name in names[:30])
         with tempfile.TemporaryDirectory() as folder:
-            for name in names:
-                paragraphs = [
-                    f"<p>{' '.join(f'word{n}' for n in rng.zipf(1.3, 50) % 20_000)} <b>See</b> "
-                    f'<a href="..{target}">this page</a>.</p>'
-                    for target in rng.choice(names, 12)
-                ]
-                path = Path(folder + name)
-                path.parent.mkdir(exist_ok=True)
-                path.write_text(f"<title>Page</title><ul>{menu}</ul>{''.join(paragraphs)}")
+            write_mirror(folder, n_pages)
             rival = {"selectolax, urljoin, TF.IDF": partial(read_with_selectolax, Path(folder))}
             compare([n_pages], partial(sm.read_site, folder), rival)
 

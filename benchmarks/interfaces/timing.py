@@ -1,0 +1,108 @@
+"""Run cases up a ladder of sizes, and leave out the calls that would take too long."""
+
+import math
+from collections import defaultdict
+from itertools import cycle
+from typing import NamedTuple
+
+import matplotlib.pyplot as plt
+
+from benchmarks.interfaces.cases import FAMILIES, Case
+from benchmarks.interfaces.workload import SHAPES, Shape, Workload
+from benchmarks.measure import best_seconds, peak_megabytes
+
+SIZES = (100, 10_000, 1_000_000)
+_LADDER = (100, 1000, 10_000, 100_000, 1_000_000)
+"""The sizes between are there to measure growth."""
+_BUDGET = 0.04
+_LONG_ENOUGH = 0.25
+"""A run of this many seconds is not repeated."""
+
+
+class Run(NamedTuple):
+    case: Case
+    input: str
+    shape: Shape
+
+
+class Result(NamedTuple):
+    """Whatever was skipped or refused is NaN, with the reason in ``note``."""
+
+    run: Run
+    n: int
+    seconds: float
+    megabytes: float = math.nan
+    growth: float = math.nan
+    alternative: str = ""
+    ratio: float = math.nan
+    note: str = ""
+
+
+def plan(every_shape):
+    """Deal the shapes out in turn, so that each family of cases meets them all."""
+    runs = []
+    for family in FAMILIES:
+        shapes = cycle(SHAPES)
+        for case in family:
+            for kind in case.inputs.split() or [""]:
+                own = SHAPES if case.on_every_shape else [next(shapes)]
+                runs += [Run(case, kind, shape) for shape in (SHAPES if every_shape else own)]
+    return runs
+
+
+class _Stopwatch:
+    """Times one call at rising sizes, until it expects the next to pass the limit."""
+
+    def __init__(self):
+        self.seconds = {}
+
+    def expected(self, n):
+        """Extend the line through the last two sizes, or the last one's cost per session."""
+        (n0, before), (n1, last) = [(0, 0.0), (0, 0.0), *self.seconds.items()][-2:]
+        return last + max(0.0, last - before) * (n - n1) / (n1 - n0) if n0 else last
+
+    def measure(self, call, n):
+        seconds = best_seconds(call, max_runs=1)
+        if seconds < _LONG_ENOUGH or not self.seconds:  # the very first run may have compiled
+            seconds = min(seconds, best_seconds(call, budget=_BUDGET))
+        plt.close("all")
+        self.seconds[n] = seconds
+        return seconds
+
+
+def measure(runs, largest, limit):
+    """Yield the results of runs that share a shape, size by size."""
+    watches = [defaultdict(_Stopwatch) for _ in runs]
+    for n in (n for n in _LADDER if n <= largest):
+        workload = Workload(runs[0].shape, n)
+        for run, own in zip(runs, watches, strict=True):
+            if n <= run.case.largest:
+                result = _measure(run, workload, own, limit)
+                if n in SIZES:
+                    yield result
+
+
+def _measure(run, workload, watches, limit):
+    n, ours = workload.n, watches["sessionmix"]
+    if (expected := ours.expected(n)) > limit:
+        return Result(run, n, math.nan, note=f"skipped: about {expected:.0f} s")
+    call = workload.bind(run.case.ours, run.input)
+    try:
+        seconds = ours.measure(call, n)
+    except (MemoryError, ValueError) as error:  # a stated limit, such as the clusters in a figure
+        return Result(run, n, math.nan, note=f"refused: {error!s:.60}")
+    if n not in SIZES:
+        return Result(run, n, seconds)
+    result = Result(
+        run, n, seconds, peak_megabytes(call), seconds / ours.seconds.get(n // 10, math.nan)
+    )
+    theirs, note = {}, "none"
+    for name, alternative in run.case.alternatives.items():
+        if (expected := watches[name].expected(n)) > limit:
+            note = f"{name} skipped: about {expected:.0f} s"
+        else:
+            theirs[name] = watches[name].measure(workload.bind(alternative, run.input), n)
+    if not theirs:
+        return result._replace(note=note)
+    name = min(theirs, key=theirs.get)
+    return result._replace(alternative=name, ratio=theirs[name] / seconds)
