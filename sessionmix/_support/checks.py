@@ -1,7 +1,7 @@
 """Argument checks whose errors name the argument, the value and the fix."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -50,6 +50,19 @@ def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name}={value!r} is not a boolean. Pass True or False.")
     return bool(value)
+
+
+def check_text(name: str, value: Any) -> str:
+    """Return ``value`` if it is a string that is not empty."""
+    if not isinstance(value, str) or not value:
+        raise TypeError(f"{name} got {value!r}. Pass text that is not empty.")
+    return value
+
+
+def check_texts(name: str, value: Any) -> tuple[str, ...]:
+    """Return a string, or a collection of strings, as a tuple."""
+    is_collection = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(check_text(name, text) for text in (value if is_collection else [value]))
 
 
 def check_threads(n_threads: Any) -> int | None:

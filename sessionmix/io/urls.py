@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection
 from string import ascii_letters, digits
-from typing import Any
 from urllib.parse import quote, unquote_plus
 
 _UNRESERVED = frozenset(ascii_letters + digits + "-._~")
@@ -48,14 +47,6 @@ def normalize_url(url: str, keep_parameters: Collection[str] = ()) -> str:
         path = path[: path.rindex("/") + 1]
     kept = _kept_query(query, keep_parameters) if query and keep_parameters else ""
     return (path or "/") + kept
-
-
-def check_parameters(keep_parameters: Any) -> tuple[str, ...]:
-    """Return the names of query parameters, given as one string or as several."""
-    names = [keep_parameters] if isinstance(keep_parameters, str) else keep_parameters
-    if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
-        raise TypeError(f'keep_parameters={keep_parameters!r} is not a list of names, like ["id"].')
-    return tuple(names)
 
 
 def _normalize_escapes(text: str, safe: str) -> str:

@@ -119,5 +119,5 @@ def test_bad_input(tmp_path):
         sm.read_site(tmp_path)
     with pytest.raises(ValueError, match="base_url='example'"):
         sm.read_site(tmp_path, base_url="example")
-    with pytest.raises(TypeError, match="keep_parameters=3"):
+    with pytest.raises(TypeError, match="keep_parameters got 3"):
         sm.read_site(tmp_path, keep_parameters=3)

@@ -7,7 +7,13 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from sessionmix._support.checks import check_choice, check_flag, check_integer
+from sessionmix._support.checks import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_text,
+    check_texts,
+)
 from sessionmix.io.logs import lazy_polars as pl
 from sessionmix.io.logs.addresses import site_name
 from sessionmix.io.logs.formats import resolve_format
@@ -68,8 +74,8 @@ def check_options(arguments: Mapping[str, Any]) -> LogOptions:
     return LogOptions(
         layout=resolve_format(given.format),
         json_keys=tuple(given.format.values()) if isinstance(given.format, Mapping) else (),
-        user=_text("user", given.user),
-        client=optional("client", _text),
+        user=check_text("user", given.user),
+        client=optional("client", check_text),
         hop=optional("hop", partial(check_integer, minimum=-100, maximum=100)),
         time_zone=_time_zone(given.time_zone),
         hosts=hosts and tuple(map(site_name, hosts)),
@@ -90,21 +96,9 @@ def _statuses(name: str, value: Any) -> tuple[int, ...]:
     return tuple(check_integer(name, status, 0, 999) for status in listed)
 
 
-def check_texts(name: str, value: Any) -> tuple[str, ...]:
-    """Return a string, or a collection of strings, as a tuple."""
-    is_collection = isinstance(value, Iterable) and not isinstance(value, str)
-    return tuple(_text(name, text) for text in (value if is_collection else [value]))
-
-
-def _text(name: str, value: Any) -> str:
-    if not isinstance(value, str) or not value:
-        raise TypeError(f"{name} got {value!r}. Pass text that is not empty.")
-    return value
-
-
 def _pattern(name: str, value: Any) -> re.Pattern[str]:
     try:
-        return re.compile(value if isinstance(value, re.Pattern) else _text(name, value))
+        return re.compile(value if isinstance(value, re.Pattern) else check_text(name, value))
     except re.error as error:
         raise ValueError(
             f"{name}={value!r} is not a regular expression ({error}). Escape special characters "
@@ -114,7 +108,7 @@ def _pattern(name: str, value: Any) -> re.Pattern[str]:
 
 def _time_zone(value: Any) -> str:
     try:
-        if _text("time_zone", value) != "UTC":
+        if check_text("time_zone", value) != "UTC":
             pl.Series([0]).cast(pl.Datetime).dt.replace_time_zone(value)
     except pl.exceptions.PolarsError as error:
         raise ValueError(

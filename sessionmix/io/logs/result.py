@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from sessionmix._support.checks import check_texts
 from sessionmix.io.logs import lazy_polars as pl
 from sessionmix.io.logs.links import followed_links
-from sessionmix.io.logs.options import check_texts
 from sessionmix.profiles.site import Site
 
 

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import SplitResult
 
-from sessionmix._support.checks import check_integer, check_number
+from sessionmix._support.checks import check_integer, check_number, check_texts
 from sessionmix._support.extras import require
 from sessionmix.io.sites.fetching import CrawlEnded, Fetcher, Limits, Reply
 from sessionmix.io.sites.pages import (
@@ -21,7 +21,7 @@ from sessionmix.io.sites.pages import (
     site_of,
     warn_of_cut_pages,
 )
-from sessionmix.io.urls import check_parameters, normalize_url
+from sessionmix.io.urls import normalize_url
 from sessionmix.profiles.site import Site
 
 _MAX_REDIRECTS = 5
@@ -86,7 +86,7 @@ def crawl_site(
         check_number("max_seconds", max_seconds, strict=True),
         check_number("request_seconds", request_seconds, strict=True),
     )
-    kept = check_parameters(keep_parameters)
+    kept = check_texts("keep_parameters", keep_parameters)
     require("selectolax.lexbor", "site")
     with closing(Fetcher(start, user_agent, check_number("delay", delay), limits)) as fetcher:
         crawl = _Crawl(fetcher, start, user_agent, kept)

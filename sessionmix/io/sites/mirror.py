@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import SplitResult, quote, urlsplit
 
 from sessionmix._compute.threads import thread_map
-from sessionmix._support.checks import check_integer
+from sessionmix._support.checks import check_integer, check_texts
 from sessionmix.io.sites.pages import (
     MAX_PAGE_BYTES,
     LinkResolver,
@@ -20,7 +20,7 @@ from sessionmix.io.sites.pages import (
     site_of,
     warn_of_cut_pages,
 )
-from sessionmix.io.urls import check_parameters, normalize_url
+from sessionmix.io.urls import normalize_url
 from sessionmix.profiles.site import Site
 
 _HTML_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml")
@@ -73,7 +73,7 @@ def read_site(
     >>> site.links.tolist()
     [['/', '/jobs.html']]
     """
-    kept = check_parameters(keep_parameters)
+    kept = check_texts("keep_parameters", keep_parameters)
     check_integer("max_page_bytes", max_page_bytes)
     base = None if base_url is None else join_url("", str(base_url))
     if base_url is not None and base is None:
