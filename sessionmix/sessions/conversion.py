@@ -1,6 +1,5 @@
 """The one input conversion, and the matching of pages between vocabularies."""
 
-from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.factorizing import renumber
-from sessionmix.sessions.ragged import offsets_of
 
 
 def as_sessions(X: Any) -> Sessions:
@@ -25,24 +23,6 @@ def match_states(states: np.ndarray, known: np.ndarray) -> np.ndarray:
         return np.arange(len(states), dtype=np.int32)
     position = dict(zip(known.tolist(), range(len(known)), strict=True))
     return np.fromiter(map(position.get, states.tolist(), repeat(-1)), np.int32, len(states))
-
-
-def join_sessions(pieces: Sequence[Sessions]) -> Sessions:
-    """Put end to end sessions that share their states and their kinds of annotation."""
-    first = pieces[0]
-    if len(pieces) == 1:
-        return first
-    times = [piece.view_times for piece in pieces if piece.view_times is not None]
-    return Sessions._trusted(
-        np.concatenate([piece.codes for piece in pieces]),
-        offsets_of(np.concatenate([piece.lengths for piece in pieces])),
-        first.states,
-        np.concatenate(times) if times else None,
-        {
-            name: np.concatenate([piece.metadata[name] for piece in pieces])
-            for name in first.metadata
-        },
-    )
 
 
 def count_views(sessions: Sessions) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from sessionmix._compute.partitions import LocalPartitions, Partitions, balanced_ranges
 from sessionmix._support.checks import check_generator, check_integer
 from sessionmix.sessions.container import EventRows, Sessions
-from sessionmix.sessions.conversion import as_sessions, join_sessions
+from sessionmix.sessions.conversion import as_sessions
 from sessionmix.sessions.ragged import offsets_of
 
 VIEWS_PER_PARTITION = 2**23
@@ -109,12 +109,19 @@ def _column(sessions: Sessions, name: str) -> np.ndarray:
 
 def join_parts(parts: Sequence[Sessions]) -> Sessions:
     """Put parts of one whole end to end, so that ``to_events`` still finds the table's rows."""
-    joined = join_sessions(parts)
-    rows = [part._event_rows for part in parts if part._event_rows is not None]
-    if len(rows) < 2:
-        return joined
-    row_of_view = np.concatenate([own.row_of_view for own in rows])
-    return joined._replace(event_rows=EventRows(row_of_view, rows[0].n_rows))
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    times = [part.view_times for part in parts if part.view_times is not None]
+    rows = [part._event_rows.row_of_view for part in parts if part._event_rows is not None]
+    return Sessions._trusted(
+        np.concatenate([part.codes for part in parts]),
+        offsets_of(np.concatenate([part.lengths for part in parts])),
+        first.states,
+        np.concatenate(times) if times else None,
+        {name: np.concatenate([part.metadata[name] for part in parts]) for name in first.metadata},
+        first._event_rows and EventRows(np.concatenate(rows), first._event_rows.n_rows),
+    )
 
 
 def count_partitions(n_views: int) -> int:

@@ -15,7 +15,8 @@ from sklearn.utils import resample, shuffle
 
 import sessionmix as sm
 from sessionmix import Sessions
-from sessionmix.sessions.conversion import count_views, join_sessions, match_states
+from sessionmix.sessions.conversion import count_views, match_states
+from sessionmix.sessions.partitioned import join_parts
 
 VISITS = [["home", "shop", "cart"], ["blog"], ["home", "blog"], ["cart"]]
 
@@ -207,6 +208,6 @@ def test_to_events():
 
 def test_joining_and_matching():
     sessions = annotated()
-    assert_selects(join_sessions([sessions[2:], sessions[:0], sessions[:1]]), [2, 3, 0])
+    assert_selects(join_parts([sessions[2:], sessions[:0], sessions[:1]]), [2, 3, 0])
     known = np.array(["shop", "blog"], dtype=object)
     assert match_states(sessions.states, known).tolist() == [1, -1, -1, 0]
