@@ -93,7 +93,7 @@ def fit_space(estimator: Any, X: Any, sample_weight: Any) -> tuple[ProfileSpace,
     else:
         X = as_partitioned(X, n_threads)
         weights = X.spread(_check_weights(sample_weight, len(X)))
-        views = X.partitions.sum(_count_views, weights)
+        views = X.partitions.sum(count_views, weights)
         if site is None:
             pages = X.states if views.all() else X.states[views > 0]
             page_of_state = np.where(views > 0, (views > 0).cumsum(dtype=np.int32) - 1, -1)
@@ -221,10 +221,6 @@ def _check_weights(sample_weight: Any, n_sessions: int) -> np.ndarray | None:
             "between 1e-100 and 1e100."
         )
     return weights
-
-
-def _count_views(sessions: Sessions, weights: np.ndarray | None) -> np.ndarray:
-    return count_views(sessions if weights is None or weights.all() else sessions[weights > 0])
 
 
 def _check_match(

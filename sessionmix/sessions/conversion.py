@@ -25,8 +25,10 @@ def match_states(states: np.ndarray, known: np.ndarray) -> np.ndarray:
     return np.fromiter(map(position.get, states.tolist(), repeat(-1)), np.int32, len(states))
 
 
-def count_views(sessions: Sessions) -> np.ndarray:
-    """Return the number of views of each of the sessions' states."""
+def count_views(sessions: Sessions, weights: np.ndarray | None = None) -> np.ndarray:
+    """Return the number of views of each state, leaving out sessions whose weight is zero."""
+    if weights is not None and not weights.all():
+        sessions = sessions[weights > 0]
     counts = np.zeros(len(sessions.states), dtype=np.int64)
     step = max(2**16, 8 * len(counts))  # bincount first widens all that it is given
     for start in range(0, len(sessions.codes), step):
