@@ -15,7 +15,7 @@ from scipy import sparse
 from sessionmix._compute.jit import frozen, kernel
 from sessionmix._support.checks import check_number
 from sessionmix.profiles.rows import Rows, add_row, as_rows, dense_dot, rows_of_matrix, sparse_dot
-from sessionmix.profiles.site import Site
+from sessionmix.profiles.site import Site, check_site
 
 _PAPER_WEIGHTS = {"content": 0.75, "inlink": 0.25}
 
@@ -102,10 +102,7 @@ class Basis(NamedTuple):
 
 def check_modality_weights(modality_weights: Any, site: Site | None) -> dict[str, float]:
     """Return the positive weights, scaled to a sum of 1."""
-    if site is not None and not isinstance(site, Site):
-        raise TypeError(
-            f"site={site!r:.80} is not a Site. Make one with Site, read_site or crawl_site."
-        )
+    check_site(site)
     if modality_weights is None:
         return _default_weights(site)
     if not isinstance(modality_weights, Mapping):

@@ -176,6 +176,14 @@ class Site:
         self._pages = frozen(self._pages)
 
 
+def check_site(site: Any) -> None:
+    """Refuse anything but a site or None."""
+    if site is not None and not isinstance(site, Site):
+        raise TypeError(
+            f"site={site!r:.80} is not a Site. Make one with Site, read_site or crawl_site."
+        )
+
+
 def _as_list(name: str, values: Any) -> list[Any]:
     if nw.dependencies.is_into_dataframe(values):
         return nw.from_native(values, eager_only=True).rows()

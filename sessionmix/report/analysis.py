@@ -13,6 +13,7 @@ from sessionmix._support.checks import check_flag, check_generator, check_intege
 from sessionmix._support.progress import progress_bar
 from sessionmix.markov import MarkovMixture
 from sessionmix.profiles import MultiModalBisectingKMeans, Site
+from sessionmix.profiles.site import check_site
 from sessionmix.report.cluster_report import ClusterReport
 from sessionmix.report.displays.canvas import MAX_DRAWN_CLUSTERS
 from sessionmix.report.parts import chained
@@ -84,8 +85,7 @@ def analyze(
     >>> analyze(sessions, n_clusters=range(1, 4))
     ClusterReport(2 clusters, 1,500 sessions, verdict='mixture')
     """
-    if site is not None and not isinstance(site, Site):
-        raise TypeError(f"site={site!r:.80} is not a Site. Make one with Site or read_site.")
+    check_site(site)
     if isinstance(n_clusters, Integral):
         check_integer("n_clusters", n_clusters, maximum=MAX_DRAWN_CLUSTERS)
     elif isinstance(n_clusters, str) or not isinstance(n_clusters, Iterable | None):

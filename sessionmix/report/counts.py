@@ -13,8 +13,7 @@ from sessionmix.sessions.conversion import as_sessions
 from sessionmix.sessions.factorizing import factorize
 from sessionmix.sessions.ragged import offsets_of
 from sessionmix.validation import ChiSquareClusterValidator
-
-MAX_CLUSTERS = 10_000
+from sessionmix.validation.contingency import MAX_CLUSTERS
 
 _VIEWS_WORTH_A_THREAD = 200_000
 

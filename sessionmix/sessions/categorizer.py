@@ -186,11 +186,16 @@ class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         return PartitionedSessions(partitions, sessions.sizes, states)
 
 
+def plain_rules(rules: Any) -> Any:
+    """Return a pandas Series as a dict, and any other rules as they are."""
+    is_series = hasattr(rules, "to_dict") and getattr(rules, "ndim", 0) == 1
+    return rules.to_dict() if is_series else rules
+
+
 def _as_function(rules: Any) -> Callable[[Any], Any]:
+    rules = plain_rules(rules)
     if isinstance(rules, Mapping):
         return rules.get
-    if hasattr(rules, "to_dict") and getattr(rules, "ndim", 0) == 1:  # a pandas Series
-        return rules.to_dict().get
     if callable(rules):
         return rules
     is_list = isinstance(rules, list | tuple)

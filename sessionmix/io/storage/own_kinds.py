@@ -27,7 +27,7 @@ from sessionmix.profiles.tree import ClusterTree
 from sessionmix.profiles.vectorizer import ProfileVectorizer
 from sessionmix.selection.held_out import HeldOutKSelector
 from sessionmix.selection.stability import StabilityKSelector
-from sessionmix.sessions.categorizer import PageCategorizer
+from sessionmix.sessions.categorizer import PageCategorizer, plain_rules
 from sessionmix.validation.correspondence import CorrespondenceAnalysis
 from sessionmix.validation.validator import ChiSquareClusterValidator
 
@@ -51,12 +51,6 @@ def _make_site(fields: Fields) -> Site:
     site = object.__new__(Site)
     site.__setstate__({f"_{name}": value for name, value in fields.items()} | {"_derived": {}})
     return site
-
-
-def _series_as_mapping(fields: Fields) -> Fields:
-    rules = fields["rules"]
-    is_series = hasattr(rules, "to_dict") and getattr(rules, "ndim", 0) == 1
-    return {"rules": rules.to_dict()} if is_series else {}
 
 
 def _selector_parameters(fields: Fields) -> Fields:
@@ -217,7 +211,7 @@ _CATEGORIZER = own_estimator(
         "other_views_": _INTEGER,
         "root_": str,
     },
-    convert=_series_as_mapping,
+    convert=lambda fields: {"rules": plain_rules(fields["rules"])},
 )
 
 _VALIDATION = (
