@@ -1,5 +1,6 @@
 """The three rules that cut ordered streams of events into sessions."""
 
+import re
 from datetime import timedelta
 from typing import Any
 
@@ -7,12 +8,36 @@ import numpy as np
 from scipy import sparse
 
 from sessionmix._compute.jit import frozen, kernel
-from sessionmix.sessions.event_times import TICKS_PER_SECOND
+from sessionmix.sessions.event_times import NUMBER, TICKS_PER_SECOND
 from sessionmix.sessions.factorizing import renumber
 from sessionmix.sessions.hashing import number_keys
 from sessionmix.sessions.streams import Streams
 
 _BLOCK = 2**16
+_DURATION = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)")
+_DURATION_UNITS = {
+    "ms": "milliseconds",
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], "seconds"),
+    **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], "minutes"),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], "hours"),
+    **dict.fromkeys(["d", "day", "days"], "days"),
+}
+
+
+def check_timeout(timeout: Any) -> timedelta | None:
+    """Return a positive duration, or None for no timeout."""
+    duration = timeout
+    if isinstance(timeout, np.timedelta64) and np.datetime_data(timeout)[0] != "generic":
+        duration = timeout.astype("m8[us]").item()
+    elif isinstance(timeout, str) and not _DURATION.sub("", timeout.lower()).strip():
+        parts = _DURATION.findall(timeout.lower())
+        if all(unit in _DURATION_UNITS for _, unit in parts):
+            terms = (timedelta(**{_DURATION_UNITS[unit]: float(size)}) for size, unit in parts)
+            duration = sum(terms, timedelta())
+    if timeout is None or (isinstance(duration, timedelta) and duration > timedelta()):
+        return duration
+    problem = "has no unit" if NUMBER.fullmatch(str(timeout)) else "is not a positive duration"
+    raise ValueError(f'timeout={timeout!r} {problem}. Pass "30min" or a datetime.timedelta.')
 
 
 def cut_at_timeouts(streams: Streams, timeout: timedelta) -> Streams:

@@ -6,7 +6,6 @@ How a column is read is one choice for the whole table. For a table in pieces, c
 
 import re
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -31,15 +30,7 @@ ORDER_ONLY = "order"
 
 _NATIVE = "native"
 _LIKELY_EPOCH_SECONDS = (631_152_000, 4_102_444_800)  # 1990 to 2100
-_NUMBER = re.compile(r"\s*[+-]?\d+(?:\.\d*)?(?:[eE][+-]?\d+)?\s*")
-_DURATION = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)")
-_DURATION_UNITS = {
-    "ms": "milliseconds",
-    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], "seconds"),
-    **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], "minutes"),
-    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], "hours"),
-    **dict.fromkeys(["d", "day", "days"], "days"),
-}
+NUMBER = re.compile(r"\s*[+-]?\d+(?:\.\d*)?(?:[eE][+-]?\d+)?\s*")
 
 
 class Times(NamedTuple):
@@ -47,22 +38,6 @@ class Times(NamedTuple):
 
     ticks: np.ndarray
     unit: str | None
-
-
-def check_timeout(timeout: Any) -> timedelta | None:
-    """Return a positive duration, or None for no timeout."""
-    duration = timeout
-    if isinstance(timeout, np.timedelta64) and np.datetime_data(timeout)[0] != "generic":
-        duration = timeout.astype("m8[us]").item()
-    elif isinstance(timeout, str) and not _DURATION.sub("", timeout.lower()).strip():
-        parts = _DURATION.findall(timeout.lower())
-        if all(unit in _DURATION_UNITS for _, unit in parts):
-            terms = (timedelta(**{_DURATION_UNITS[unit]: float(size)}) for size, unit in parts)
-            duration = sum(terms, timedelta())
-    if timeout is None or (isinstance(duration, timedelta) and duration > timedelta()):
-        return duration
-    problem = "has no unit" if _NUMBER.fullmatch(str(timeout)) else "is not a positive duration"
-    raise ValueError(f'timeout={timeout!r} {problem}. Pass "30min" or a datetime.timedelta.')
 
 
 def read_times(column: nw.Series[Any], clock: str | None, *, may_be_order: bool = False) -> Times:
@@ -130,7 +105,7 @@ class _Readings:
             self._spans = spans = spans_of_column(column)
             texts = map(spans.decode, range(len(spans.starts)))
             self._first_text = next((text for text in texts if not is_null_text(text)), "")
-            if _NUMBER.fullmatch(self._first_text):
+            if NUMBER.fullmatch(self._first_text):
                 self._numbers = _numbers_of_text(spans)
 
     def try_clocks(self) -> dict[str, str | None]:

@@ -8,10 +8,15 @@ import numpy as np
 
 from sessionmix._support.checks import check_choice, check_flag, check_number
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.cutting import cut_at_returns, cut_at_surprises, cut_at_timeouts
+from sessionmix.sessions.cutting import (
+    check_timeout,
+    cut_at_returns,
+    cut_at_surprises,
+    cut_at_timeouts,
+)
 from sessionmix.sessions.date_formats import compile_format
 from sessionmix.sessions.event_table import ColumnNames, Events, as_table, read_events
-from sessionmix.sessions.event_times import TICKS_PER_SECOND, check_timeout
+from sessionmix.sessions.event_times import TICKS_PER_SECOND
 from sessionmix.sessions.streams import Streams, assemble_sessions, order_events
 
 
