@@ -51,8 +51,7 @@ def hierarchy_of(model: Any, selector: Any, counts: ClusterCounts | None) -> Hie
             is_split = tree.label[examined] < 0
             stability[examined[is_split]] = selector.splits_["adjusted_rand"][is_split]
         else:
-            for k, agreement in zip(
-                *map(selector.results_.get, ("k", "adjusted_rand")), strict=True
-            ):
+            results = selector.results_
+            for k, agreement in zip(results["k"], results["adjusted_rand"], strict=True):
                 stability[(tree.split_order == k - 2) & (k > 1)] = agreement
     return Hierarchy(tree.children, tree.label, sizes, stability)

@@ -102,12 +102,6 @@ def chained(steps: list[Any]) -> Any:
     return steps[0] if len(steps) == 1 else make_pipeline(*steps)
 
 
-def label_sessions(estimator: Any, sessions: Any) -> tuple[Sessions, np.ndarray]:
-    """Return the sessions as the clusterer sees them, and their clusters."""
-    labelled = Parts.of(estimator).label(sessions)
-    return labelled.sessions, labelled.labels
-
-
 def selector_in(estimator: Any, kind: type | None = None) -> Any:
     """Return the selector that ``estimator`` is, or holds; of this ``kind``, if one is given."""
     selector = Parts.of(estimator).selector

@@ -5,7 +5,6 @@ import re
 import threading
 import warnings
 from collections.abc import Callable
-from itertools import count
 from typing import Any
 
 from sessionmix._support.extras import require
@@ -38,10 +37,9 @@ def draw_svg(draw: Callable[[Any], Any], name: str, size: tuple[float, float]) -
     svg = buffer.getvalue()
     svg = re.sub(r"<style.*?</style>", "", svg[svg.index("<svg") :], count=1, flags=re.DOTALL)
     ids: dict[str, str] = {}
-    numbers = count()
 
     def renumber(match: re.Match[str]) -> str:
-        return ids.setdefault(match[0], f"{name}-{next(numbers)}")
+        return ids.setdefault(match[0], f"{name}-{len(ids)}")
 
     # Only tags are edited: between them is the users' text, in which matplotlib escaped < and >.
     return _TAG.sub(lambda tag: _UNWANTED.sub("", _GENERATED_ID.sub(renumber, tag[0])), svg)

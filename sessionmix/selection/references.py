@@ -25,9 +25,7 @@ def null_reference(X: Any, rng: np.random.Generator) -> Any:
 def _null_array(X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if X.dtype.kind == "O" or not np.isfinite(X).all():
         return rng.permuted(X, axis=0)
-    if (
-        X.min() >= 0 and np.count_nonzero(X) <= X.size / 2
-    ):  # counts that happen to be stored densely
+    if X.min() >= 0 and np.count_nonzero(X) <= X.size / 2:  # counts, stored densely
         return _shuffle_entries(sparse.csr_array(X), rng).toarray()
     return _uniform_in_principal_box(X, rng)
 

@@ -123,14 +123,8 @@ def get_column(table: nw.DataFrame[Any], role: str, name: Any, names: list[str])
     by_spelling = {str(column).strip().lower(): column for column in names}
     near = get_close_matches(wanted, by_spelling, n=1)
     near += [spelling for spelling in by_spelling if wanted in spelling]
-    if (
-        len(names) == 1
-        or sum(
-            spelling.startswith(("unnamed: ", "_duplicated_")) or not spelling
-            for spelling in by_spelling
-        )
-        > 1
-    ):
+    nameless = [s for s in by_spelling if not s or s.startswith(("unnamed: ", "_duplicated_"))]
+    if len(names) == 1 or len(nameless) > 1:
         hint = " Was it loaded with the wrong separator, or with a title above its header?"
     else:
         hint = f" Did you mean {by_spelling[near[0]]!r}?" if near else ""

@@ -236,9 +236,9 @@ def _numbers_of(column: nw.Series[Any]) -> tuple[np.ndarray, np.ndarray]:
                 "minutes. Load it as 64-bit numbers."
             )
         return numbers.astype(np.float64, copy=False), is_missing | np.isnan(numbers)
-    return numbers if numbers.dtype == np.uint64 else numbers.astype(
-        np.int64, copy=False
-    ), is_missing
+    if numbers.dtype != np.uint64:
+        numbers = numbers.astype(np.int64, copy=False)
+    return numbers, is_missing
 
 
 def _numbers_of_text(spans: Spans) -> tuple[np.ndarray, np.ndarray] | None:

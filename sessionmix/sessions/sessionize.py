@@ -147,10 +147,8 @@ def make_plan(
                 "'%d/%m/%Y %H:%M:%S'."
             )
         compile_format(time_format)
-    threshold, drop_nulls = (
-        check_number("threshold", threshold),
-        check_flag("drop_nulls", drop_nulls),
-    )
+    threshold = check_number("threshold", threshold)
+    drop_nulls = check_flag("drop_nulls", drop_nulls)
     return Plan(names, method, timeout, threshold, time_format or time_unit, drop_nulls)
 
 

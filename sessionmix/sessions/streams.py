@@ -11,7 +11,7 @@ from sessionmix.sessions.container import EventRows, Sessions
 from sessionmix.sessions.conversion import match_states
 from sessionmix.sessions.event_table import Events, Labelled
 from sessionmix.sessions.event_times import TICKS_PER_SECOND, Times
-from sessionmix.sessions.factorizing import renumber
+from sessionmix.sessions.factorizing import renumber, sort_labels
 from sessionmix.sessions.hashing import number_keys
 from sessionmix.sessions.ragged import offsets_of
 
@@ -76,8 +76,7 @@ def _stream_codes(keys: list[Labelled]) -> tuple[np.ndarray, int]:
     user, session = keys
     pairs = user.codes * np.int64(len(session.labels)) + session.codes
     codes, firsts = number_keys(pairs)
-    rank = np.empty(len(firsts), dtype=np.int32)
-    rank[pairs[firsts].argsort()] = np.arange(len(firsts))
+    rank, _ = sort_labels(pairs[firsts])
     return renumber(codes, rank), len(firsts)
 
 
@@ -120,10 +119,8 @@ def _sort_runs(
                     continue
                 target, stop = middle - width, min(middle + width, end)
                 for left in range(width):
-                    spare_ticks[left], spare_order[left] = (
-                        ticks[target + left],
-                        order[target + left],
-                    )
+                    spare_ticks[left] = ticks[target + left]
+                    spare_order[left] = order[target + left]
                 left, right = 0, middle
                 while left < width:
                     if right < stop and ticks[right] < spare_ticks[left]:

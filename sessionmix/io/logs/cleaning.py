@@ -98,10 +98,9 @@ class Cleaner:
             path = Coded(requests.url.codes, _paths(requests.url))
             yield "path", path.numbers(options.drop_paths.search)
         is_known = requests.client.numbers(bool)
-        yield (
-            "no_user",
-            ~(is_known | requests.user.numbers(bool) if options.user_field else is_known),
-        )
+        if options.user_field:
+            is_known |= requests.user.numbers(bool)
+        yield "no_user", ~is_known
 
 
 def _paths(url: Coded) -> list[str]:

@@ -64,11 +64,9 @@ class Coded(NamedTuple):
     def value_series(self) -> pl.Series:
         """Return ``values``, with nulls for the missing ones."""
         values = pl.Series(self.values, dtype=pl.String)
-        return (
+        if "" in self.values:
             values.scatter(np.flatnonzero((values == "").to_numpy()), None)
-            if "" in self.values
-            else values
-        )
+        return values
 
     def to_series(self, dtype: Any) -> pl.Series:
         """Return the value of every row, or null."""

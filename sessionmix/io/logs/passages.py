@@ -56,9 +56,8 @@ def passages_of(span: files.Span, layout: Layout, chunks: Iterable[bytes]) -> It
 
 def _lacks_last_fields(text: bytes) -> bool:
     """Tell whether the last line has fewer quotes than those before it."""
-    *earlier, last = [
-        line.count(b'"') for line in text.rsplit(b"\n", 50)[-50:] if line.strip()
-    ] or [0]
+    lines = filter(bytes.strip, text.rsplit(b"\n", 50)[-50:])
+    *earlier, last = [line.count(b'"') for line in lines] or [0]
     return bool(text.rpartition(b"\n")[2].strip()) and last < min(filter(None, earlier), default=0)
 
 
@@ -86,9 +85,9 @@ def read_group(group: Sequence[Passage], options: LogOptions) -> Reading:
     counts = [passage.text.count(b"\n") for passage in group[:-1]]
     edges = [*np.cumsum([0, *counts]).tolist(), len(is_malformed)]
     is_whole = np.ones_like(is_malformed)
-    is_whole[[end - 1 for end, part in zip(edges[1:], group, strict=True) if part.is_cut_off]] = (
-        False
-    )
+    for end, passage in zip(edges[1:], group, strict=True):
+        if passage.is_cut_off:
+            is_whole[end - 1] = False
 
     def read_unread_lines(layout: Layout) -> tuple[Requests, frozenset[str] | None]:
         unread = np.flatnonzero(is_malformed & is_whole)

@@ -208,10 +208,8 @@ class CorrespondenceDisplay:
         text = {"color": MUTED, "fontsize": 8.5}
         groups = [_Points(self.page_coordinates[named], radii[:max_labels], texts, marker, text)]
         if self.start_and_end is not None:
-            hollow, names = (
-                {"c": "white", "ec": INK, "marker": "D", "zorder": 2.4},
-                ["(start)", "(end)"],
-            )
+            hollow = {"c": "white", "ec": INK, "marker": "D", "zorder": 2.4}
+            names = ["(start)", "(end)"]
             groups.append(_Points(self.start_and_end, np.full(2, 2.4), names, hollow, text))
         faint = marker | {"lw": 0, "alpha": 0.22, "zorder": 0.8}
         return [*groups, _Points(self.page_coordinates[rest], radii[max_labels:], [], faint, {})]
@@ -261,7 +259,8 @@ class CorrespondenceDisplay:
         ax.set_yticks(rows, texts, **canvas.literal(*texts))
         self.labels_, first = ax.get_yticklabels(), 0
         for points in groups:
-            own = slice(first, first := first + len(points.texts))
+            own = slice(first, first + len(points.texts))
+            first = own.stop
             sizes = (2 * np.minimum(points.radii, 6)) ** 2
             ax.scatter(positions[own], rows[own], s=sizes, **points.marker_style)
             for label in self.labels_[own]:

@@ -8,7 +8,7 @@ from sessionmix.report.counts import ClusterCounts
 from sessionmix.report.displays.canvas import check_drawable, cluster_titles
 from sessionmix.report.naming import default_names, resolve_names
 from sessionmix.report.palette import cluster_colours
-from sessionmix.report.parts import label_sessions
+from sessionmix.report.parts import Parts
 
 
 class PerClusterDisplay(ABC):
@@ -30,7 +30,8 @@ class PerClusterDisplay(ABC):
         **options
             As for :meth:`from_predictions`.
         """
-        return cls.from_predictions(*label_sessions(estimator, sessions), **options)
+        labelled = Parts.of(estimator).label(sessions)
+        return cls.from_predictions(labelled.sessions, labelled.labels, **options)
 
     @classmethod
     def from_predictions(

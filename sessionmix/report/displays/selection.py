@@ -12,6 +12,7 @@ from sessionmix.selection import HeldOutKSelector, StabilityKSelector
 
 _SIZE = (6, 3.8)
 _MAX_TICKS = 15
+_LEGEND = {"frameon": False, "fontsize": canvas.FONT_SIZE, "labelcolor": MUTED}
 
 
 class HeldOutScoreDisplay:
@@ -183,9 +184,6 @@ class StabilityDisplay:
         canvas.set_labels(
             ax, "Similarity of two subsamples (Fowlkes-Mallows)", "Share of pairs at or below"
         )
-
-
-_LEGEND = {"frameon": False, "fontsize": canvas.FONT_SIZE, "labelcolor": MUTED}
 
 
 def _plot_against_k(ax: Any, k: np.ndarray, scores: np.ndarray, chosen: int | None) -> Any:
