@@ -93,7 +93,9 @@ def whole_fit():
             client.run(kind(2).fit, sessions[:5000])  # loads the kernels
             kind(2).fit(sessions[:5000])
             times = seconds_of(partial(here.fit, sessions)), seconds_of(partial(there.fit, remote))
-            print_row(kind.__name__, *times, np.array_equal(there.predict(remote), here.labels_))
+            print_row(
+                kind.__name__, *times, np.array_equal(there.predict(remote).compute(), here.labels_)
+            )
 
 
 def bytes_of(call):

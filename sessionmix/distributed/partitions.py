@@ -20,7 +20,7 @@ MAX_PARTS_PER_SHARD = 8
 """Fewer tasks make a pass cheaper, but a worker spills, moves and loses a shard as a whole."""
 
 _MAX_SUMS_PER_TASK = 8
-_MAX_INLINE_BYTES = 2**20  # the scheduler would keep and forward a larger call for every task
+_MAX_INLINE_BYTES = 2**23  # the scheduler forwards a call that is part of a task once per task
 
 
 class Layout:
@@ -146,7 +146,8 @@ class DaskPartitions(Partitions):
         """Return for each shard the call, the shard, and those of the partitioned arguments."""
         others = {at: arg for at, arg in enumerate(args) if isinstance(arg, DaskPartitions)}
         call = Call(function, args, list(others))
-        shared = call if sys.getsizeof(call) <= _MAX_INLINE_BYTES else Sent(call)
+        is_small = sys.getsizeof(call) * len(self.layout.ranges) <= _MAX_INLINE_BYTES
+        shared = call if is_small else Sent(call)
         columns = (partitions._held.steps for partitions in (self, *others.values()))
         return [(shared, *steps) for steps in zip(*columns, strict=True)]
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from inspect import signature
 from typing import Any
 
 import narwhals.stable.v2 as nw
-import numpy as np
 
 from sessionmix._support.extras import require
 from sessionmix.distributed.lineage import check_client
@@ -25,23 +24,10 @@ from sessionmix.sessions.sessionize import (
     order_and_time_out,
     read_table,
 )
+from sessionmix.sessions.sessionize import sessionize as sessionize_locally
 
 
-def sessionize(
-    events: Any,
-    client: Any = None,
-    *,
-    user: Hashable | None = "user",
-    time: Hashable | None = "time",
-    page: Hashable = "page",
-    session: Hashable | None = None,
-    method: str = "timeout",
-    timeout: str | timedelta | np.timedelta64 | None = "30min",
-    threshold: float = 0.02,
-    time_format: str | None = None,
-    time_unit: str | None = None,
-    drop_nulls: bool = False,
-) -> PartitionedSessions:
+def sessionize(events: Any, client: Any = None, **options: Any) -> PartitionedSessions:
     """Group page views into sessions on the workers of a Dask cluster.
 
     Needs the ``[dask]`` extra. A user's rows may lie in any of the tables.
@@ -53,9 +39,9 @@ def sessionize(
         give them.
     client : distributed.Client, optional
         By default the log's, or else the current one.
-    user, time, page, session, method, timeout, threshold, time_format, time_unit, drop_nulls
-        As for :func:`sessionmix.sessionize`, except that a ``time`` column that only gives an
-        order must hold integers.
+    **options
+        Any argument of :func:`sessionmix.sessionize`. A ``time`` column that only gives an order
+        must hold integers.
 
     Returns
     -------
@@ -67,12 +53,12 @@ def sessionize(
     >>> events = dask.dataframe.read_parquet("events/")  # doctest: +SKIP
     >>> sessions = sm.distributed.sessionize(events, client, user="user_id")  # doctest: +SKIP
     """
-    tables = _as_tables(events, client)
-    plan = make_plan(
-        tables.gather(_column_names)[0],
-        ColumnNames(user, time, page, session),
-        method, timeout, threshold, time_format, time_unit, drop_nulls,
-    )  # fmt: skip
+    chosen = signature(sessionize_locally).bind(None, **options)
+    chosen.apply_defaults()
+    options = dict(chosen.kwargs)
+    names = ColumnNames(*map(options.pop, ColumnNames._fields))
+    tables, time = _as_tables(events, client), names.time
+    plan = make_plan(tables.gather(_column_names)[0], names, **options)
     places = tables.alongside([(index, len(tables)) for index in range(len(tables))])
     if time is not None and plan.clock is None:
         trials = tables.gather(_try_clocks, time, places)

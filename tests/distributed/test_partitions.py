@@ -3,7 +3,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from operator import add, mul, truediv
+from operator import add, attrgetter, mul, truediv
 
 import numpy as np
 import pytest
@@ -115,6 +115,8 @@ def test_a_wrong_or_closed_client_is_named(cluster, client, sessions):
         sm.distributed.scatter(sessions, cluster)
     with Client(cluster, set_as_default=False) as other:
         remote = sm.distributed.scatter(sessions, other)
+        lengths = remote.partitions.concatenate(attrgetter("lengths"))
+        assert lengths.sum().compute(scheduler=other) == len(sessions.codes)
     with pytest.raises(RuntimeError, match="client is closed"):
         remote.collect()
 
