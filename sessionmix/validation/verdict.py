@@ -8,12 +8,7 @@ import numpy as np
 from sessionmix.markov import MarkovMixture
 from sessionmix.sessions.container import Sessions
 from sessionmix.validation.clusterers import fit_labels
-from sessionmix.validation.contingency import (
-    equilibrium_table,
-    number_clusters,
-    pearson,
-    visit_counts,
-)
+from sessionmix.validation.contingency import number_clusters, visit_counts
 from sessionmix.validation.permutation import PermutationTest
 from sessionmix.validation.splits import random_split
 from sessionmix.validation.surrogates import Rethreader, shuffle_views
@@ -109,7 +104,7 @@ def _page_pvalue(clusterer: Any, held_out: Sessions, test: PermutationTest) -> f
         return number_clusters(np.asarray(clusterer.predict(sessions)))[1]
 
     def statistic(sessions: Sessions, rows: np.ndarray) -> float:
-        return pearson(equilibrium_table(visit_counts(sessions, rows, rows.max() + 1))).statistic
+        return _information(visit_counts(sessions, rows, rows.max() + 1)[:, 1:-1])
 
     def on_shuffled_views(rng: np.random.Generator) -> float:
         surrogate = shuffle_views(held_out, rng)
@@ -122,3 +117,19 @@ def _page_pvalue(clusterer: Any, held_out: Sessions, test: PermutationTest) -> f
         test.pvalue(observed, on_shuffled_views),
         test.pvalue(observed, lambda rng: statistic(held_out, rng.permutation(rows))),
     )
+
+
+def _information(views: np.ndarray) -> float:
+    """Return half the G statistic of a table of clusters by pages.
+
+    The paper's table weighs a cluster by its sessions, so those of one view, which shuffling
+    leaves alike, drown the rest. And in Pearson's statistic one rare page can decide.
+    """
+
+    def summed(counts: np.ndarray) -> float:
+        counts = counts[counts > 1]
+        return float((counts * np.log(counts)).sum())
+
+    by_cluster, by_page = views.sum(axis=1), views.sum(axis=0)
+    margins = summed(by_cluster) + summed(by_page) - summed(by_cluster.sum(keepdims=True))
+    return summed(views) - margins

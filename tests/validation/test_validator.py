@@ -26,6 +26,9 @@ from sessionmix import (
     MultiModalBisectingKMeans,
     PageCategorizer,
     Sessions,
+    analyze,
+    read_log,
+    sessionize,
 )
 from sessionmix.datasets import make_markov_sessions
 from tests.validation.remote import as_remote
@@ -131,6 +134,12 @@ def test_table_is_the_equilibrium_of_each_clusters_chain():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_verdict(make, clusterer, verdicts):
     assert Validator(clusterer).fit(make(0)).verdict_ in verdicts
+
+
+def test_sessions_of_one_view_do_not_hide_what_longer_ones_show(data_dir):
+    sessions = sessionize(read_log(data_dir / "logs" / "semicomplete.log.gz"))
+    report = analyze(sessions, n_clusters=8)
+    assert report.validator.page_pvalue_ <= 0.01
 
 
 def test_a_mixture_must_gain_enough(sessions, fitted):
