@@ -2,7 +2,9 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable
+import string
+from collections import defaultdict
+from collections.abc import Iterator
 from urllib.parse import unquote
 
 import numpy as np
@@ -18,7 +20,9 @@ _ADDRESS = re.compile(
     r"|(?<!\d)(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)"
     r"|(?<![\w:])(?:[0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f]{1,4}(?![\w:]|\.\d)"
 )
-_WORD_PATTERNS = tuple(map(re.compile, (r"[\w.+-]+", r"[\w+-]+", r"[^\W_]+")))
+_WORD = re.compile(r"[^\W_]+")
+_AROUND_AN_ID = string.punctuation + string.whitespace
+_MOST_WORDS_IN_ID = 24
 _OWNER_SHARE = 0.2
 
 
@@ -50,38 +54,67 @@ def _mask_address(match: re.Match[str]) -> str:
 
 
 def _mask_users(pages: list[str], sessions: Sessions) -> list[str]:
-    """Mask each word of a page name that is a user's id.
+    """Mask each run of words in a page name that is a user's id, in any letter case.
 
     An id of only letters or only digits may be there by chance, as with user 2015 and
     ``/blog/2015``. It counts if that user makes a fair share of the views of such pages.
     """
     user_of, users = factorize(sessions.metadata["user"])
-    code_of = dict(zip(map(str, users), range(len(users)), strict=True))
-    pairs = [
-        (page, word)
+    spellings = [_folded(unquote(str(user))).strip(_AROUND_AN_ID) for user in users]
+    code_of = dict(zip(spellings, range(len(users)), strict=True))
+    user_of = np.array([code_of[spelling] for spelling in spellings])[user_of]
+    lengths = {length for length in map(len, code_of) if length}
+    matches = [
+        (page, code_of[words], start, end)
         for page, text in enumerate(pages)
-        for word in code_of.keys() & _words(text)
-        if word != text or not _is_plain(word)
+        for words, start, end in _runs_of_words(text, lengths)
+        if words in code_of and (end - start < len(text) or not _is_plain(words))
     ]
-    if not pairs:
+    if not matches:
         return pages
-    page_codes, user_codes = np.array([(page, code_of[word]) for page, word in pairs]).T
+    page_codes, user_codes = np.unique(np.array(matches)[:, :2], axis=0).T
     viewed = np.sort(np.repeat(user_of, sessions.lengths) * np.int64(len(pages)) + sessions.codes)
     keys = user_codes * len(pages) + page_codes
     own_views = np.searchsorted(viewed, keys, side="right") - np.searchsorted(viewed, keys)
     all_views = np.bincount(sessions.codes, minlength=len(pages))[page_codes]
     is_owner = np.bincount(user_codes, own_views - _OWNER_SHARE * all_views) >= 0
+    spans = defaultdict(list)
+    for page, user, start, end in matches:
+        if is_owner[user] or not _may_be_chance(spellings[user], str(users[user])):
+            spans[page].append((start, end))
     masked = list(pages)
-    for page, word in sorted(pairs, key=lambda pair: (-len(pair[1]), pair)):
-        if is_owner[code_of[word]] or not _is_plain(word):
-            whole_word = rf"(?<![^\W_]){re.escape(word)}(?![^\W_])"
-            masked[page] = re.sub(whole_word, "[user]", masked[page])
+    for page, hidden in spans.items():
+        masked[page] = _hide(pages[page], hidden)
     return masked
+
+
+def _folded(text: str) -> str:
+    return text.lower().replace("+", " ")  # a query string writes a space as "+"
 
 
 def _is_plain(word: str) -> bool:
     return word.isalpha() or word.isdigit()
 
 
-def _words(text: str) -> Iterable[str]:
-    return {word for pattern in _WORD_PATTERNS for word in pattern.findall(text)}
+def _may_be_chance(spelling: str, user: str) -> bool:
+    is_phone_number = user.startswith("+")
+    return _is_plain(spelling) and not is_phone_number
+
+
+def _runs_of_words(text: str, lengths: set[int]) -> Iterator[tuple[str, int, int]]:
+    """Yield, folded and with its place, each run of whole words that has one of ``lengths``."""
+    words = [word.span() for word in _WORD.finditer(text)]
+    for first, (start, _) in enumerate(words):
+        for _, end in words[first : first + _MOST_WORDS_IN_ID]:
+            if end - start in lengths:
+                yield _folded(text[start:end]), start, end
+
+
+def _hide(text: str, spans: list[tuple[int, int]]) -> str:
+    """Replace ``spans``, which are in order of their start and may overlap."""
+    pieces, done = [], 0
+    for start, end in spans:
+        if start >= done:
+            pieces += [text[done:start], "[user]"]
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
