@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from itertools import chain
 from os import PathLike, fspath
+from os.path import expanduser
 from threading import Lock
 from typing import Any, NamedTuple, TextIO
 
@@ -99,7 +100,7 @@ def read_sequences(
     check_integer("max_characters", max_characters)
     name = fspath(path)
     try:
-        with open(name, "rb") as raw:
+        with open(expanduser(name), "rb") as raw:
             binary: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
             with io.TextIOWrapper(binary, encoding) as text:
                 return _read(_blocks(text, max_characters), sep, header, ids)

@@ -189,7 +189,7 @@ class ClusterReport:
         page = self._render(anchor_base="")
         if path is None:
             return page
-        Path(path).write_text(page, encoding="utf-8")
+        Path(path).expanduser().write_text(page, encoding="utf-8")
         return None
 
     def _repr_html_(self) -> str:

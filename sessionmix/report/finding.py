@@ -63,6 +63,8 @@ def state_finding(n_clusters: int, n_sessions: int, selector: Any, test: Any) ->
     elif selector.at_edge_ and selector.n_clusters_ == n_clusters:
         sentences.append(f"{n_clusters} is the most that was tried, so there may be more.")
     headline = f"The sessions fall into {n_clusters} segments"
+    if verdict == "untested":
+        headline = f"The sessions were split into {n_clusters} groups"
     return Finding(headline, status, verdict == "mixture", sentences)
 
 

@@ -48,6 +48,23 @@ def test_identities_inside_page_names_are_masked(given_labels):
         assert "/profile/[user]" in text
 
 
+@pytest.mark.parametrize(
+    ("user", "page", "masked"),
+    [
+        ("0017-b639-99c3", "/user_0017-b639-99c3.html", "/user_[user].html"),
+        ("AB10CD", "/u/ab10cd", "/u/[user]"),
+        ("auth0|5f10", "/p?uid=auth0%7C5f10&a=1", "/p?uid=[user]&a=1"),
+        ("Ann O'Neil", "/find?q=ann+o%27neil", "/find?q=[user]"),
+        ("qT1/z+A==", "/u/qT1/z+A==/cart", "/u/[user]==/cart"),
+        ("GA1.2.991.17", "/a-GA1.2.991.17/GA1.2.991.17.js", "/a-[user]/[user].js"),
+        ("+447900000001", "/call/447900000001", "/call/[user]"),
+    ],
+)
+def test_ids_of_any_spelling_are_masked_even_where_others_view_them(user, page, masked):
+    sessions = sm.Sessions([["/"], [page]], metadata={"user": [user, "another"]})
+    assert list(without_identities(sessions)) == [["/"], [masked]]
+
+
 def test_what_only_resembles_an_identity_is_kept():
     pages = [
         "/blog/2015/",
@@ -154,3 +171,16 @@ def test_a_notebook_gets_the_page_in_a_frame(given_labels):
 def test_labels_in_place_of_an_estimator_are_refused(planted):
     with pytest.raises(TypeError, match="is not an estimator"):
         sm.ClusterReport(planted[1], planted[0])
+
+
+def test_untested_clusters_are_not_announced_as_a_finding(given_labels):
+    report = given_labels([["a", "b"], ["c"]] * 3, [0, 1] * 3)
+    assert str(report).startswith("The sessions were split into 2 groups (6 sessions")
+
+
+def test_paths_may_start_at_the_home_folder(given_labels, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "visits.txt").write_text("a b\nc a\n")
+    given_labels(sm.read_sequences("~/visits.txt"), [0, 1]).to_html("~/report.html")
+    assert (tmp_path / "report.html").read_text().count("<h1>") == 1
+    assert list(sm.read_site("~").pages) == ["/report.html"]

@@ -78,7 +78,7 @@ def read_site(
     base = None if base_url is None else join_url("", str(base_url))
     if base_url is not None and base is None:
         raise ValueError(f'base_url={base_url!r} is no web address. Pass "https://example.org/".')
-    root = _find_root(Path(folder))
+    root = _find_root(Path(folder).expanduser())
     files = list(_walk(root))
     parsed = thread_map(lambda file: _read_page(root / file, max_page_bytes), files)
     pages = {file: page for file, page in zip(files, parsed, strict=True) if page}
