@@ -78,6 +78,11 @@ class KSelector(
         """Call ``predict_proba`` of the best estimator."""
         return self._delegate("predict_proba", X, **options)
 
+    @available_if(_inner_has("predict_next"))
+    def predict_next(self, X: Any, **options: Any) -> Any:
+        """Call ``predict_next`` of the best estimator."""
+        return self._delegate("predict_next", X, **options)
+
     @available_if(_inner_has("transform"))
     def transform(self, X: Any) -> Any:
         """Call ``transform`` of the best estimator."""

@@ -167,3 +167,9 @@ def test_values_of_k_that_cannot_be_fitted_are_left_out():
 def test_bad_input_is_named(estimator, params, message):
     with pytest.raises((TypeError, ValueError), match=message):
         HeldOutKSelector(estimator, **params).fit(NUMBERED)
+
+
+def test_the_next_page_comes_from_the_best_estimator():
+    selector = Selector().fit([["home", "shop", "cart"], ["home", "blog"], ["blog"]] * 20)
+    assert selector.predict_next([["home", "shop"]], top_k=1)[0].tolist() == [["cart"]]
+    assert not hasattr(HeldOutKSelector(GaussianMixture()), "predict_next")
