@@ -42,7 +42,7 @@ def analyze(
     title: str | None = None,
     progress: bool | None = None,
     random_state: Any = 0,
-    **sessionize_options: Any,
+    **options: Any,
 ) -> ClusterReport:
     """Find the kinds of session in a log, a table of events or sessions, and report on them.
 
@@ -52,8 +52,7 @@ def analyze(
     Parameters
     ----------
     source : path, glob or list of them; AccessLog; event frame; or sessions
-        Files are access logs, or one file with a session a line. For other options than the
-        defaults, pass the result of :func:`read_log` or :func:`read_sequences`.
+        Files are access logs, or one file with a session a line.
     n_clusters : int or sequence of int, optional
         The number of clusters, or the numbers to choose from. By default 1 to 10.
     categories : "auto", None, PageCategorizer or its rules, default="auto"
@@ -70,8 +69,10 @@ def analyze(
     progress : bool, optional
         Whether to draw a progress bar. By default, for long work in a terminal or a notebook.
     random_state : int, Generator, RandomState or None, default=0
-    **sessionize_options
-        Passed to :func:`sessionize`: ``user``, ``time``, ``page``, ``session``, ``timeout``...
+    **options
+        Passed to :func:`sessionize`: ``user``, ``time``, ``page``, ``session``, ``timeout``... With
+        files, those of :func:`read_log` (``format``, ``user``...) or of :func:`read_sequences`
+        (``sep``, ``header``...) go to that reader.
 
     Returns
     -------
@@ -98,7 +99,7 @@ def analyze(
         check_flag("progress", progress)
     seed = int(check_generator(random_state).integers(2**31 - 1))
 
-    sessions, log, outcomes, notes = load_source(source, outcomes, sessionize_options)
+    sessions, log, outcomes, notes = load_source(source, outcomes, options)
     categorizer = _fit_categorizer(sessions, categories, site)
     X = sessions if categorizer is None else categorizer.transform(sessions)
     notes.append(_category_note(sessions, categorizer))

@@ -1,6 +1,7 @@
 """Turn whatever ``analyze`` is given into sessions, and say how."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.conversion import as_sessions
 from sessionmix.sessions.sessionize import sessionize
 
+Options = dict[str, Any]
+
 
 class Source(NamedTuple):
     """Sessions, the log that they came from if any, outcomes per session, and choices made."""
@@ -26,27 +29,26 @@ class Source(NamedTuple):
 
 
 def load_source(source: Any, outcomes: Any, options: Mapping[str, Any]) -> Source:
-    """Read ``source``, and sessionize it with ``options`` if it holds events."""
+    """Read ``source`` and sessionize its events, giving each step its part of ``options``."""
     if _names_files(source):
-        source = _read_files(source)
+        source, options = _read_files(source, options)
     log = source if isinstance(source, AccessLog) else None
     frame = nw.from_native(source, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         source = (frame := frame.collect()).to_native()
     is_table = isinstance(frame, nw.DataFrame) and len(frame.columns) > 1
     if log is None and not is_table:
-        if options:
-            raise TypeError(
-                f"analyze has no use for {', '.join(options)}: further arguments go to sessionize, "
-                "and the source is sessions already."
-            )
+        if isinstance(source, Mapping) or _is_list_of(source, Mapping):
+            raise TypeError("The source holds dicts. Pass pandas.DataFrame(source) for events.")
+        _refuse(options, "the source is sessions already")
         sessions = as_sessions(source)
         return Source(sessions, None, outcome_columns(outcomes, sessions), [])
     if log is not None and not log.counts["page_view"]:
         raise ValueError(
-            f"The log has no page views: {log!r}. To keep other requests, call read_log with its "
-            "options and pass the result."
+            f"The log has no page views: {log!r}. To keep other requests, pass options of "
+            "read_log, such as statuses=None or drop_assets=False."
         )
+    _refuse(_split(options, sessionize)[1], "neither it nor sessionize has such an argument")
     sessions = sessionize(source, **options)
     notes = [_session_note(options)]
     columns = [outcomes] if isinstance(outcomes, str) else outcomes
@@ -65,16 +67,39 @@ def _names_files(source: Any) -> bool:
     return isinstance(source, str | PathLike) or _is_list_of(source, str | PathLike)
 
 
-def _read_files(paths: Any) -> AccessLog | Sessions:
+def _split(options: Mapping[str, Any], function: Callable[..., Any]) -> tuple[Options, Options]:
+    """Return the options that ``function`` takes, and the rest."""
+    names = inspect.signature(function).parameters
+    taken = {name: value for name, value in options.items() if name in names}
+    return taken, {name: value for name, value in options.items() if name not in names}
+
+
+def _refuse(options: Mapping[str, Any], reason: str) -> None:
+    if options:
+        raise TypeError(f"analyze has no use for {', '.join(options)}: {reason}.")
+
+
+def _read_files(paths: Any, options: Mapping[str, Any]) -> tuple[AccessLog | Sessions, Options]:
+    """Read with the reader that ``options`` call for, and return those that it does not take."""
+    sequence_options, rest = _split(options, read_sequences)
+    if sequence_options:
+        first, *others = find_files(paths)
+        _refuse(sequence_options if others else {}, "several files can only be access logs")
+        return read_sequences(first, **sequence_options), rest
+    log_options, rest = _split(options, read_log)
+    return _read_either(paths, log_options), rest
+
+
+def _read_either(paths: Any, log_options: Options) -> AccessLog | Sessions:
     """Read logs, or else one file of sequences. Each reader refuses the other's files."""
     files = find_files(paths)
     try:
-        return read_log(paths)
+        return read_log(paths, **log_options)
     except (ValueError, ImportError) as log_error:
-        if len(files) > 1:
+        if len(files) > 1 or log_options.keys() - {"user"}:  # an event table has a user too
             raise
         try:
-            return read_sequences(files[0])
+            sessions = read_sequences(files[0])
         except ValueError as sequence_error:
             kind = ImportError if isinstance(log_error, ImportError) else ValueError
             raise kind(
@@ -82,6 +107,8 @@ def _read_files(paths: Any) -> AccessLog | Sessions:
                 f"As a log: {log_error}\nAs sessions: {sequence_error}\n"
                 "If it is a table of events, load it with pandas or polars and pass the frame."
             ) from None
+    _refuse(log_options, "the source is sessions already")
+    return sessions
 
 
 def _session_note(options: Mapping[str, Any]) -> str:

@@ -163,3 +163,24 @@ sm.PathDisplay.from_predictions([["a"]], [0])
     assert (
         "ImportError: This needs matplotlib, which comes with sessionmix's [plot]" in result.stderr
     )
+
+
+def test_the_options_that_the_readers_ask_for_reach_them(tmp_path):
+    path = tmp_path / "input.txt"
+    path.write_text(
+        '2025-03-03T09:00:00Z 192.0.2.7 "GET /a HTTP/2.0" u1\n'
+        '2025-03-03T09:00:10Z 192.0.2.8 "GET /b HTTP/2.0" u1\n'
+        '2025-03-03T09:05:00Z 192.0.2.7 "GET /c HTTP/2.0" u1\n'
+    )
+    options = {"format": '$time_iso8601 $remote_addr "$request" $cookie_id', "user": "cookie_id"}
+    assert list(sm.analyze(path, timeout="1min", **options).sessions) == [["/a", "/b"], ["/c"]]
+    with pytest.raises(TypeError, match="no use for k: neither"):
+        sm.analyze(path, k=3, **options)
+
+    path.write_text("My visits\na+b\nc\n")
+    assert list(sm.analyze(path, header=True, sep="+").sessions) == [["a", "b"], ["c"]]
+    path.write_text("a b\nc a\n")
+    with pytest.raises(TypeError, match="no use for user"):
+        sm.analyze(path, user="address")
+    with pytest.raises(TypeError, match="holds dicts"):
+        sm.analyze([{"user": 1, "time": 2, "page": "a"}], user="user")
