@@ -10,7 +10,7 @@ from sessionmix._compute.threads import thread_map
 from sessionmix._support.checks import check_one_each
 from sessionmix.report.tally import Tally, tally_items
 from sessionmix.sessions.conversion import as_sessions
-from sessionmix.sessions.factorizing import factorize
+from sessionmix.sessions.factorizing import factorize, renumber
 from sessionmix.sessions.ragged import offsets_of
 from sessionmix.validation import ChiSquareClusterValidator
 from sessionmix.validation.contingency import MAX_CLUSTERS
@@ -101,4 +101,4 @@ def encode_labels(labels: Any, n_sessions: int, name: str = "labels") -> tuple[n
     clusters, rank = np.unique(
         np.array(distinct, dtype=object if is_text else np.int64), return_inverse=True
     )
-    return clusters, frozen(rank.astype(np.int16).take(codes))
+    return clusters, frozen(renumber(codes, rank.astype(np.int16)))

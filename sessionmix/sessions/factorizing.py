@@ -12,6 +12,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sessionmix._compute.jit import frozen, kernel
 from sessionmix.sessions.hashing import number_keys
 from sessionmix.sessions.spans import (
     argsort_spans,
@@ -137,16 +138,18 @@ def sort_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def renumber(codes: np.ndarray, new_codes: np.ndarray) -> np.ndarray:
-    """Return ``new_codes[codes]``, or ``codes`` itself if that is the same.
-
-    It works in blocks, since NumPy would first widen the whole index.
-    """
+    """Return ``new_codes[codes]``, or ``codes`` itself if that is the same."""
     if len(codes) <= _BLOCK:
         return new_codes.take(codes.astype(np.intp, copy=False))
     if codes.dtype == new_codes.dtype and np.array_equal(new_codes, np.arange(len(new_codes))):
         return codes
     result = np.empty(len(codes), dtype=new_codes.dtype)
-    for start in range(0, len(codes), _BLOCK):
-        block = slice(start, start + _BLOCK)
-        new_codes.take(codes[block].astype(np.intp, copy=False), out=result[block], mode="wrap")
+    _look_up(frozen(codes, codes.dtype.newbyteorder("=")), frozen(new_codes), result)
     return result
+
+
+@kernel
+def _look_up(codes: np.ndarray, new_codes: np.ndarray, result: np.ndarray) -> None:
+    """NumPy would first widen the whole index."""
+    for index in range(len(codes)):
+        result[index] = new_codes[codes[index]]

@@ -1,6 +1,6 @@
 """The table of clusters against pages, and Pearson's figures for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from sessionmix._compute.jit import frozen, kernel
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.factorizing import factorize
+from sessionmix.sessions.factorizing import factorize, factorize_in_order
 from sessionmix.validation.decomposition import inverse
 
 MAX_CELLS = 200_000_000
@@ -42,6 +42,8 @@ class Visits:
     def with_rows(self, clusters: np.ndarray) -> "Visits":
         """Add an empty row for each of ``clusters`` that has none."""
         clusters = np.union1d(self.clusters, clusters)
+        if len(clusters) == len(self.clusters):
+            return replace(self, clusters=clusters)
         counts = np.zeros((len(clusters), self.counts.shape[1]), dtype=np.int64)
         counts[np.searchsorted(clusters, self.clusters)] = self.counts
         return Visits(clusters, counts, self.entries, self.exits)
@@ -51,6 +53,9 @@ def number_clusters(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct labels, and each label's position among them."""
     if labels.dtype.kind in "fb":
         return np.unique(labels, return_inverse=True)
+    if labels.dtype.kind in "iu" and len(labels):
+        rows, clusters = factorize_in_order(labels)
+        return clusters.astype(labels.dtype, copy=False), rows
     codes, distinct = factorize(labels)
     clusters, rank = np.unique(np.array(distinct, dtype=labels.dtype), return_inverse=True)
     return clusters, rank[codes]
@@ -59,13 +64,10 @@ def number_clusters(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def count_visits(sessions: Sessions, labels: np.ndarray) -> Visits:
     """Count the views of each cluster in one pass."""
     clusters, rows = number_clusters(labels)
-    n_pages = len(sessions.states)
-    return Visits(
-        clusters,
-        visit_counts(sessions, rows, len(clusters)),
-        np.bincount(sessions.codes[sessions.offsets[:-1]], minlength=n_pages),
-        np.bincount(sessions.codes[sessions.offsets[1:] - 1], minlength=n_pages),
-    )
+    counts = visit_counts(sessions, rows, len(clusters))
+    entries, exits = np.zeros((2, len(sessions.states)), dtype=np.int64)
+    _count_ends(sessions.codes, sessions.offsets, entries, exits)
+    return Visits(clusters, counts, entries, exits)
 
 
 def visit_counts(sessions: Sessions, rows: np.ndarray, n_rows: int) -> np.ndarray:
@@ -83,7 +85,7 @@ def visit_counts(sessions: Sessions, rows: np.ndarray, n_rows: int) -> np.ndarra
             "clusters, or group the pages with a PageCategorizer."
         )
     counts = np.zeros((n_rows, n_columns), dtype=np.int64)
-    _count(sessions.codes, sessions.offsets, frozen(rows, np.int64), counts)
+    _count(sessions.codes, sessions.offsets, frozen(rows, np.int32), counts)
     counts[:, -1] = counts[:, 0]
     return counts
 
@@ -92,10 +94,19 @@ def visit_counts(sessions: Sessions, rows: np.ndarray, n_rows: int) -> np.ndarra
 def _count(codes: np.ndarray, offsets: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> None:
     """Add each session to ``counts[row, 0]``, and each view to ``counts[row, page + 1]``."""
     for session in range(len(rows)):
-        row = rows[session]
+        row = np.uint32(rows[session])  # unsigned indices spare the test for negative ones
         counts[row, 0] += 1
-        for view in range(offsets[session], offsets[session + 1]):
-            counts[row, codes[view] + 1] += 1
+        for view in range(np.uint64(offsets[session]), np.uint64(offsets[session + 1])):
+            counts[row, np.uint32(codes[view] + 1)] += 1
+
+
+@kernel
+def _count_ends(
+    codes: np.ndarray, offsets: np.ndarray, entries: np.ndarray, exits: np.ndarray
+) -> None:
+    for session in range(len(offsets) - 1):
+        entries[np.uint32(codes[np.uint64(offsets[session])])] += 1
+        exits[np.uint32(codes[np.uint64(offsets[session + 1] - 1)])] += 1
 
 
 def equilibrium_table(counts: np.ndarray) -> np.ndarray:
