@@ -263,13 +263,16 @@ class Sessions:
         columns = {
             "session": session,
             "position": np.arange(len(session)) - self._offsets[session],
-            "page": self._states[self._codes],
+            "page": self._codes,
         }
         if self._view_times is not None:
             columns["view_time"] = self._view_times
         for name, column in self._metadata.items():
             columns[f"metadata_{name}" if name in columns else name] = column[session]
-        return nw.from_dict(columns, backend=_frame_backend(backend)).to_native()
+        library = _frame_backend(backend)
+        # Each label is converted once, not once for every view.
+        pages = nw.from_dict({"page": self._states}, backend=library)["page"][self._codes]
+        return nw.from_dict(columns, backend=library).with_columns(pages).to_native()
 
     def to_events(self, values: Any, *, fill_value: Any = None) -> np.ndarray:
         """Spread one value per session onto the rows that were given to ``sessionize``.
