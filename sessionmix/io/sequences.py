@@ -31,7 +31,7 @@ from sessionmix.sessions.ragged import offsets_of
 from sessionmix.sessions.spans import Spans, factorize_spans
 
 MAX_LINE_CHARACTERS = 2**24
-_BLOCK_CHARACTERS = 2**19
+_BLOCK_CHARACTERS = 2**20
 _BLOCKS_AT_ONCE = 32
 _LINE_FEED, _SPACE, _TAB, _UNIT_SEPARATOR = b"\n \t\x1f"
 _INTEGERS = re.compile(r"(?:(?:0|-?[1-9][0-9]{0,17})\n)*+")
