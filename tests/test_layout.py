@@ -40,3 +40,28 @@ def test_a_package_imports_only_from_those_before_it(package):
     before = PACKAGES[: PACKAGES.index(package) + 1]
     allowed = {other for other in before if (package, other) not in STRANGERS}
     assert set(packages_used_by(package)) <= allowed
+
+
+def test_names_are_imported_from_the_module_that_defines_them():
+    imports = {
+        path: {
+            alias.asname or alias.name: node.module
+            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+            if isinstance(node, ast.ImportFrom)
+            for alias in node.names
+        }
+        for path in SOURCE.rglob("*.py")
+    }
+    by_module = {
+        ".".join(path.relative_to(SOURCE.parent).parts)
+        .removesuffix(".py")
+        .removesuffix(".__init__"): names
+        for path, names in imports.items()
+    }
+    indirect = [
+        f"{path.name} takes {name} from {module}"
+        for path, names in imports.items()
+        for name, module in names.items()
+        if path != SOURCE / "__init__.py" and name in by_module.get(module, ())
+    ]
+    assert indirect == []

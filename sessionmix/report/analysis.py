@@ -11,15 +11,16 @@ from sklearn.base import clone
 
 from sessionmix._support.checks import check_flag, check_generator, check_integer
 from sessionmix._support.progress import progress_bar
-from sessionmix.markov import MarkovMixture
-from sessionmix.profiles import MultiModalBisectingKMeans, Site
-from sessionmix.profiles.site import check_site
+from sessionmix.markov.mixture import MarkovMixture
+from sessionmix.profiles.kmeans import MultiModalBisectingKMeans
+from sessionmix.profiles.site import Site, check_site
 from sessionmix.report.cluster_report import ClusterReport
 from sessionmix.report.displays.canvas import MAX_DRAWN_CLUSTERS
 from sessionmix.report.parts import chained
 from sessionmix.report.sources import load_source
 from sessionmix.report.text import counted, percent
-from sessionmix.selection import HeldOutKSelector, StabilityKSelector
+from sessionmix.selection.held_out import HeldOutKSelector
+from sessionmix.selection.stability import StabilityKSelector
 from sessionmix.sessions.categorizer import PageCategorizer
 from sessionmix.sessions.container import Sessions
 from sessionmix.validation.trials import allowing_fewer_clusters

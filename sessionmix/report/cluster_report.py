@@ -27,8 +27,8 @@ from sessionmix.report.segments import STRIP_LENGTH, describe_outcome, describe_
 from sessionmix.report.summary import summarize
 from sessionmix.sessions.conversion import as_sessions
 from sessionmix.sessions.partitioned import as_partitioned
-from sessionmix.validation import ChiSquareClusterValidator
 from sessionmix.validation.trials import allowing_fewer_clusters
+from sessionmix.validation.validator import ChiSquareClusterValidator
 
 
 class ClusterReport:

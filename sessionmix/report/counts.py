@@ -12,8 +12,8 @@ from sessionmix.report.tally import Tally, tally_items
 from sessionmix.sessions.conversion import as_sessions
 from sessionmix.sessions.factorizing import factorize, renumber
 from sessionmix.sessions.ragged import offsets_of
-from sessionmix.validation import ChiSquareClusterValidator
 from sessionmix.validation.contingency import MAX_CLUSTERS
+from sessionmix.validation.validator import ChiSquareClusterValidator
 
 _VIEWS_WORTH_A_THREAD = 200_000
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sessionmix.report.naming import has_favourite, is_told_by_order, main_pages
 from sessionmix.report.text import counted, page_text, percent, shorten
-from sessionmix.selection import HeldOutKSelector
+from sessionmix.selection.held_out import HeldOutKSelector
 
 _PAGE_WIDTH = 60
 _SMALL_SAMPLE = 200

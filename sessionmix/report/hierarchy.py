@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sessionmix.profiles import ClusterTree
+from sessionmix.profiles.tree import ClusterTree
 from sessionmix.report.counts import ClusterCounts
-from sessionmix.selection import StabilityKSelector
+from sessionmix.selection.stability import StabilityKSelector
 
 
 class Hierarchy(NamedTuple):

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from sessionmix._support.checks import check_number
-from sessionmix.markov import MarkovMixture
-from sessionmix.profiles import MultiModalBisectingKMeans
+from sessionmix.markov.mixture import MarkovMixture
+from sessionmix.profiles.kmeans import MultiModalBisectingKMeans
 from sessionmix.report.counts import ClusterCounts, encode_labels
 from sessionmix.report.parts import Parts
 from sessionmix.sessions.container import Sessions

@@ -7,10 +7,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from sessionmix.selection import HeldOutKSelector, StabilityKSelector
+from sessionmix.selection.held_out import HeldOutKSelector
+from sessionmix.selection.stability import StabilityKSelector
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.conversion import as_sessions
-from sessionmix.validation import ChiSquareClusterValidator, CorrespondenceAnalysis
+from sessionmix.validation.correspondence import CorrespondenceAnalysis
+from sessionmix.validation.validator import ChiSquareClusterValidator
 
 
 @dataclass

@@ -15,7 +15,7 @@ from sessionmix.report.finding import is_tiny
 from sessionmix.report.palette import cluster_colours
 from sessionmix.report.svg import draw_svg
 from sessionmix.report.text import counted, number, page_text, percent
-from sessionmix.selection import HeldOutKSelector
+from sessionmix.selection.held_out import HeldOutKSelector
 
 _HALF_WIDTH = (4.6, 3.1)
 _NEARLY_ALL = 0.9

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from sessionmix.io.logs import AccessLog, read_log
 from sessionmix.io.logs.files import find_files
+from sessionmix.io.logs.reader import read_log
+from sessionmix.io.logs.result import AccessLog
 from sessionmix.io.sequences import read_sequences
 from sessionmix.report.outcomes import is_rate, numeric_column, outcome_columns
 from sessionmix.sessions.container import Sessions

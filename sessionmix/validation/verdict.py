@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sessionmix.markov import MarkovMixture
+from sessionmix.markov.mixture import MarkovMixture
 from sessionmix.sessions.container import Sessions
 from sessionmix.validation.clusterers import fit_labels
 from sessionmix.validation.contingency import number_clusters, visit_counts

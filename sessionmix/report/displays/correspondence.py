@@ -12,7 +12,7 @@ from sessionmix.report.naming import default_names, resolve_names
 from sessionmix.report.palette import FAINT, INK, MUTED, cluster_colours
 from sessionmix.report.parts import Parts
 from sessionmix.report.text import short_pages
-from sessionmix.validation import CorrespondenceAnalysis
+from sessionmix.validation.correspondence import CorrespondenceAnalysis
 
 _MAX_DRAWN_PAGES = 1000
 _PAGE_MARKER = "#8793a1"

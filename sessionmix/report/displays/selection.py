@@ -8,7 +8,8 @@ from sessionmix._support.checks import check_choice
 from sessionmix.report.displays import canvas
 from sessionmix.report.palette import ACCENT, FAINT, INK, MUTED, tint
 from sessionmix.report.parts import selector_in
-from sessionmix.selection import HeldOutKSelector, StabilityKSelector
+from sessionmix.selection.held_out import HeldOutKSelector
+from sessionmix.selection.stability import StabilityKSelector
 
 _SIZE = (6, 3.8)
 _MAX_TICKS = 15
