@@ -19,8 +19,8 @@ def followed_links(
 
     ``pages`` has one entry for each request that was not dropped.
     """
-    views = requests.filter(pl.col("dropped").is_null()).select("referrer", "host", target=pages)
-    steps = views.unique().cast(pl.String)
+    views = requests.select("referrer", "host").filter(requests["dropped"].is_null())
+    steps = views.with_columns(target=pages).lazy().unique().collect().cast(pl.String)
     referrers = steps["referrer"].drop_nulls().unique()
     paths = [normalize_url(referrer, keep_parameters) for referrer in referrers]
     sources = pl.DataFrame(
@@ -59,12 +59,15 @@ def _likeliest_site(sources: pl.DataFrame, requests: pl.DataFrame) -> pl.Series:
     A search engine's referrer is its home page, which looks like ours. So a host must name some
     other page as well, or be the referrer of our assets.
     """
-    embedding = _sites(requests.filter(pl.col("dropped") == "asset")["referrer"].unique())
     scores = (
         sources.drop_nulls()
         .group_by("site")
         .agg(n_pages=pl.col("path").filter(pl.col("path") != "/").n_unique())
     )
+    scores = scores.filter(pl.col("n_pages") == pl.col("n_pages").max())
+    if len(scores) == 1 and scores["n_pages"].item():
+        return scores["site"]  # the assets, which are most of a log, need not be read
+    embedding = _sites(requests["referrer"].filter(requests["dropped"] == "asset").unique())
     scores = scores.with_columns(embeds=pl.col("site").is_in(embedding.unique().implode()))
     credible = scores.filter((pl.col("n_pages") > 0) | pl.col("embeds").fill_null(False))
-    return credible.sort("n_pages", "embeds", "site", descending=True)["site"].head(1)
+    return credible.sort("embeds", "site", descending=True)["site"].head(1)
