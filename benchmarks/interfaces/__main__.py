@@ -3,6 +3,7 @@
 Each case runs at 100, 10,000 and a million sessions. The main ones run on every shape; the rest
 take the shapes in turn. "Growth" is the time over that at a tenth of the size, and "ratio" is the
 alternative's time over ours. Peak memory leaves out what polars, Arrow and Dask workers hold.
+Linear work can grow by more than ten where its arrays outgrow the processor's cache.
 """
 
 import argparse
@@ -14,11 +15,15 @@ import matplotlib
 
 from benchmarks.interfaces.coverage import names_without_case
 from benchmarks.interfaces.startup import startup
-from benchmarks.interfaces.timing import SIZES, measure, plan
+from benchmarks.interfaces.timing import MAIN_CASE_FACTOR, SIZES, measure, plan
 from benchmarks.interfaces.workload import SHAPES
 from benchmarks.measure import print_header, print_row
 
 _COLUMNS = ("call", "input", "sessions", "ms", "peak MB", "growth", "alternative", "ratio")
+_LIMIT_HELP = (
+    "skip a call that is expected to take more seconds than this (default 1), or a main one "
+    f"{MAIN_CASE_FACTOR} times as many"
+)
 _SHORT_CALL_SECONDS = 0.001
 _N_LOG_N_GROWTH = 13.4
 """From 1,000 to 10,000; from 100,000 to a million it is 12."""
@@ -29,7 +34,7 @@ def _parse_arguments():
     add = parser.add_argument
     add("filters", nargs="*", help='run the calls whose name holds one of these, or "startup"')
     add("--largest", type=int, choices=SIZES, default=SIZES[-1], help="the last size to run")
-    add("--limit", type=float, default=3.0, help="skip a call expected to take more seconds (3)")
+    add("--limit", type=float, default=1.0, help=_LIMIT_HELP)
     add("--every-shape", action="store_true", help="run every case on every shape")
     return parser.parse_args()
 
@@ -74,6 +79,8 @@ def main():
         startup()
     elif not runs:
         sys.exit(f"No call's name holds any of {arguments.filters}.")
+    print(f"\nCalls expected to take over {arguments.limit:g} s are skipped", end=" ")
+    print(f"(main cases: {MAIN_CASE_FACTOR * arguments.limit:g} s). Raise --limit to run them.")
     results = []
     for shape in SHAPES:
         if own := [run for run in runs if run.shape == shape]:

@@ -115,7 +115,7 @@ FILES = [
          {"selectolax": lambda X: plain.read_with_selectolax(X)}),
     Case("crawl_site", "served_mirror", lambda X: sm.crawl_site(X, delay=0, max_pages=10**6),
          {"httpx, selectolax": lambda X: alt.crawl(X)}, target=None),
-    Case("AccessLog.to_site", "log", lambda X: X.to_site(),
+    Case("AccessLog.to_site", "log", lambda X, requests: X.to_site(),
          {"polars": lambda requests: alt.links_from_referrers(requests)}),
     Case("save", "mixture tree", lambda X, folder: sm.save(X, folder / "timed.model"),
          {"pickle": lambda X, folder: (folder / "pickle").write_bytes(pickle.dumps(X))}, **LOOK_UP),
@@ -212,7 +212,8 @@ PROFILES = [
     Case("ClusterTree.labels_under", "", lambda tree: tree.tree_.labels_under(0), **LOOK_UP),
     Case("ProfileVectorizer.fit", "timed_sessions",
          lambda X, site: sm.ProfileVectorizer(site).fit(X),
-         {"NumPy": lambda X: np.nanmedian(X.view_times)}),
+         {"polars": lambda X: pl.DataFrame({"page": X.codes, "time": X.view_times}).drop_nans()
+          .group_by("page").median()}),
     Case("ProfileVectorizer.fit_transform", "timed_sessions",
          lambda X, site: sm.ProfileVectorizer(site).fit_transform(X), BY_SCIPY),
     Case("ProfileVectorizer.fit_transform", "lists",

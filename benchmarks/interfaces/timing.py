@@ -1,5 +1,6 @@
 """Run cases up a ladder of sizes, and leave out the calls that would take too long."""
 
+import gc
 import math
 from collections import defaultdict
 from itertools import cycle
@@ -13,9 +14,11 @@ from benchmarks.measure import best_seconds, peak_megabytes
 
 SIZES = (100, 10_000, 1_000_000)
 _LADDER = (100, 1000, 10_000, 100_000, 1_000_000)
-"""The sizes between are there to measure growth."""
-_BUDGET = 0.04
-_LONG_ENOUGH = 0.25
+"""The sizes between are there to measure growth, and to foresee what will take too long."""
+MAIN_CASE_FACTOR = 3
+"""How many times the limit a case that runs on every shape may take."""
+_BUDGET = 0.03
+_LONG_ENOUGH = 0.15
 """A run of this many seconds is not repeated."""
 
 
@@ -62,6 +65,8 @@ class _Stopwatch:
         return last + max(0.0, last - before) * (n - n1) / (n1 - n0) if n0 else last
 
     def measure(self, call, n):
+        gc.collect()
+        gc.freeze()  # or each collection walks the ingredients, which takes longer than most calls
         seconds = best_seconds(call, max_runs=1)
         if seconds < _LONG_ENOUGH or not self.seconds:  # the very first run may have compiled
             seconds = min(seconds, best_seconds(call, budget=_BUDGET))
@@ -74,6 +79,7 @@ def measure(runs, largest, limit):
     """Yield the results of runs that share a shape, size by size."""
     watches = [defaultdict(_Stopwatch) for _ in runs]
     for n in (n for n in _LADDER if n <= largest):
+        gc.unfreeze()
         workload = Workload(runs[0].shape, n)
         for run, own in zip(runs, watches, strict=True):
             if n <= run.case.largest:
@@ -84,24 +90,24 @@ def measure(runs, largest, limit):
 
 def _measure(run, workload, watches, limit):
     n, ours = workload.n, watches["sessionmix"]
+    limit *= MAIN_CASE_FACTOR if run.case.on_every_shape else 1
     if (expected := ours.expected(n)) > limit:
-        return Result(run, n, math.nan, note=f"skipped: about {expected:.0f} s")
+        return Result(run, n, math.nan, note=f"skipped: about {expected:,.1f} s")
     call = workload.bind(run.case.ours, run.input)
     try:
         seconds = ours.measure(call, n)
-    except (MemoryError, ValueError) as error:  # a stated limit, such as the clusters in a figure
+    except (MemoryError, ValueError) as error:  # a stated limit, such as the size of transmat_
         return Result(run, n, math.nan, note=f"refused: {error!s:.60}")
-    if n not in SIZES:
+    if n == _LADDER[-2]:
         return Result(run, n, seconds)
-    result = Result(
-        run, n, seconds, peak_megabytes(call), seconds / ours.seconds.get(n // 10, math.nan)
-    )
     theirs, note = {}, "none"
     for name, alternative in run.case.alternatives.items():
         if (expected := watches[name].expected(n)) > limit:
-            note = f"{name} skipped: about {expected:.0f} s"
+            note = f"{name} skipped: about {expected:,.1f} s"
         else:
             theirs[name] = watches[name].measure(workload.bind(alternative, run.input), n)
+    megabytes = peak_megabytes(call) if n in SIZES else math.nan
+    result = Result(run, n, seconds, megabytes, seconds / ours.seconds.get(n // 10, math.nan))
     if not theirs:
         return result._replace(note=note)
     name = min(theirs, key=theirs.get)

@@ -2,6 +2,7 @@
 
 import atexit
 import gzip
+import logging
 import pickle
 import threading
 from functools import cache, cached_property, partial
@@ -46,7 +47,8 @@ SHAPES = (Shape(11, 3, 2), Shape(43, 26, 7), Shape(6100, 4, 33), Shape(530, 9, 1
 
 @cache
 def _cluster():
-    client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
+    client = Client(n_workers=2, threads_per_worker=1, **options)
     atexit.register(client.shutdown)
     return client
 
