@@ -101,7 +101,7 @@ def local():
         print_row(name, *np.mean(scores, axis=0).tolist())
 
 
-def _seconds_of_scikit_learn_loop(sessions, site, ks, n_subsamples, n_timed=2):
+def seconds_of_scikit_learn_loop(sessions, site, ks, n_subsamples, n_timed=2):
     """Time the loop on ``n_timed`` subsamples, and scale its fits and comparisons up to all."""
     rng, n_sessions = np.random.default_rng(0), len(sessions)
     start = time.perf_counter()
@@ -139,7 +139,7 @@ def protocol():
     )
     selector.fit(sessions[:200])
     ours = best_seconds(partial(selector.fit, sessions))
-    theirs = _seconds_of_scikit_learn_loop(sessions, site, range(2, 16), 30)
+    theirs = seconds_of_scikit_learn_loop(sessions, site, range(2, 16), 30)
     print_row("Generated site", ours, theirs, theirs / ours)
 
 

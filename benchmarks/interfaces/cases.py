@@ -33,7 +33,7 @@ from benchmarks.interfaces.workload import (
 from benchmarks.markov_baseline import SparseEM
 from benchmarks.profiles import build_profiles
 from benchmarks.report import describe_with_pandas
-from benchmarks.selection import _seconds_of_scikit_learn_loop
+from benchmarks.selection import seconds_of_scikit_learn_loop
 from sessionmix import distributed
 
 
@@ -274,7 +274,7 @@ SELECTION = [
     Case("StabilityKSelector.fit", "timed_sessions",
          lambda X, site, k: new_stability(site, k).fit(X),
          {"scikit-learn loop": lambda X, site, k:
-          _seconds_of_scikit_learn_loop(X, site, sorted({2, 3, k}), 5, n_timed=5)}, **MAIN),
+          seconds_of_scikit_learn_loop(X, site, sorted({2, 3, k}), 5, n_timed=5)}, **MAIN),
     _applied("HeldOutKSelector.predict", "sessions", "held_out", "predict"),
     _applied("HeldOutKSelector.predict_proba", "sessions", "held_out", "predict_proba"),
     _applied("HeldOutKSelector.transform", "sessions", "held_out", "predict_proba"),
