@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+_MAX_WEIGHT = 1e15  # beyond it, adding a weight of one changes nothing
+
 
 def check_integer(name: str, value: Any, minimum: int = 1, maximum: float = math.inf) -> int:
     """Return ``value`` if it is an integer within the bounds. Booleans are not integers."""
@@ -92,6 +94,10 @@ def check_sample_weight(sample_weight: Any, n_samples: int) -> np.ndarray | None
         raise ValueError(
             f"sample_weight[{bad[0]}] is {weights[bad[0]]}. Weights must be finite and not "
             "negative."
+        )
+    if weights.max() > _MAX_WEIGHT:
+        raise ValueError(
+            f"sample_weight reaches {weights.max():g}. Scale it to {_MAX_WEIGHT:g} or less."
         )
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one weight must be positive.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from sessionmix._compute.partitions import LocalPartitions, Partitions
 from sessionmix._compute.vectors import as_lane_table, lane_table
-from sessionmix.markov.counting import GramCounts, count_grams, count_pages, stack_counts
+from sessionmix.markov.counting import GramCounts, count_grams, stack_counts
 from sessionmix.markov.expectation import ABSENT, Statistics, expect, summarize_posteriors
 from sessionmix.markov.grams import (
     ROOT,
@@ -20,6 +20,7 @@ from sessionmix.markov.grams import (
 from sessionmix.markov.maximization import fold_counts
 from sessionmix.markov.priors import Prior, Smoothing
 from sessionmix.markov.scoring import Chains
+from sessionmix.sessions.conversion import count_views
 from sessionmix.sessions.partitioned import PartitionedSessions
 
 
@@ -81,7 +82,7 @@ def read_corpus(
 ) -> Corpus:
     """Count the grams where the sessions are, on a trie that also covers ``known``."""
     spread_weights = data.spread(weights)
-    states = set(data.states[data.partitions.sum(count_pages, spread_weights) > 0].tolist())
+    states = set(data.states[data.partitions.sum(count_views, spread_weights) > 0].tolist())
     if known is not None:
         check_same_kind(data.states, known.alphabet)
         states.update(known.alphabet.states.tolist())

@@ -8,7 +8,7 @@ import numpy as np
 from sessionmix._compute.jit import kernel
 from sessionmix.markov.grams import Alphabet, empty_slots, find_slot
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.conversion import count_views, match_states
+from sessionmix.sessions.conversion import match_states
 from sessionmix.sessions.ragged import offsets_of, take_runs
 
 _MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
@@ -78,11 +78,6 @@ def stack_counts(pieces: Sequence[GramCounts]) -> GramCounts:
         np.concatenate(weights),
         keys[0],
     )
-
-
-def count_pages(sessions: Sessions, weights: np.ndarray | None) -> np.ndarray:
-    """Return the views of each state in the sessions of positive weight."""
-    return count_views(sessions if weights is None else _weighty(sessions, weights)[0])
 
 
 def count_grams(sessions: Sessions, weights: np.ndarray | None, alphabet: Alphabet) -> GramCounts:

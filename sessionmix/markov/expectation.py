@@ -37,7 +37,8 @@ _CACHED_CELLS = 2**16  # a larger table does not stay in a core's own cache
 _ROW_COST = 10  # a row's softmax takes about as long as this many entries
 _MIN_BLOCK_WORK = 400_000  # in entries times columns; less does not repay waking a thread
 _MAX_BLOCKS = 32
-_NEGLIGIBLE = 1e-25
+_LONG_ROW, _NEGLIGIBLE = 16, 1e-25  # skipping such posteriors repays the test on such rows
+_PREFETCH_DISTANCE = np.uint64(32)
 
 
 class Statistics(NamedTuple):
@@ -212,14 +213,14 @@ def _accumulate(
             begin, end = starts[row], starts[row + 1]
             for lane in range(0, width, LANES):
                 posterior = load(tile, row - low, lane)
-                if end - begin > 16 and lane_max(posterior) < _NEGLIGIBLE:
+                if end - begin > _LONG_ROW and lane_max(posterior) < _NEGLIGIBLE:
                     continue
                 share = posterior * splat(weights[row])
                 for entry in range(begin, end):
                     if is_large:  # ask early for what comes next, or the wait dominates
                         here = np.uint64(entry)
                         prefetch(log_table, nodes[min(here + next_tile, last)], lane)
-                        prefetch(counts, nodes[min(here + np.uint64(32), last)], lane)
+                        prefetch(counts, nodes[min(here + _PREFETCH_DISTANCE, last)], lane)
                     node = nodes[entry]
                     added = multiply_add(splat(repeats[entry]), share, load(counts, node, lane))
                     store(counts, node, lane, added)

@@ -15,7 +15,7 @@ from sessionmix.markov.priors import Prior, Smoothing
 from sessionmix.markov.scoring import Chains
 from sessionmix.markov.search import Effort
 from sessionmix.markov.starting import Start, find_start
-from sessionmix.markov.tuning import MIN_SESSIONS, Judge, hold_out
+from sessionmix.markov.tuning import Judge, can_spare_sessions, hold_out, smoothing_for_few
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.partitioned import PartitionedSessions, as_partitioned
 
@@ -40,6 +40,9 @@ class Settings(NamedTuple):
     def read(
         self, data: PartitionedSessions, weights: np.ndarray | None, known: Chains | None = None
     ) -> Corpus:
+        if weights is not None and self.pseudo_count is None:
+            # Shares that sum to one are not a single session, which the prior would overwhelm.
+            weights = weights / min(1.0, weights[weights > 0].mean())
         return read_corpus(data, weights, self.order, self.end_state, self.n_threads, known)
 
 
@@ -68,9 +71,6 @@ def fit_mixture(
     task: Task,
 ) -> Outcome:
     """Run EM on all the data, from ``previous`` or else from the best start on a sample."""
-    if weights is not None and settings.pseudo_count is None:
-        # Shares that sum to one are not a single session, which the prior would overwhelm.
-        weights = weights / min(1.0, weights[weights > 0].mean())
     corpus = settings.read(data, weights)
     with task.subtask("start"):
         if previous is None:
@@ -117,10 +117,11 @@ def fit_batch(
     pooled = estimate.pooled()
     n_seen = batch.trie.count_sessions(pooled)
 
-    # A batch with new grams is no repeat of an old one, so it can judge the smoothing.
-    is_fresh = len(batch.trie.keys) > len(previous.chains.keys) and batch.n_sessions >= MIN_SESSIONS
+    # A repeated batch cannot judge the smoothing where single sessions shape the counts.
+    is_dense = np.count_nonzero((pooled > 0) & (pooled < 1.5)) < 0.01 * pooled.sum()
+    is_fair = is_dense or len(batch.trie.keys) > len(previous.chains.keys)
     has_doubled = int(n_seen + batch.n_sessions).bit_length() > int(n_seen).bit_length()
-    if smoothing.pseudo_count is None and is_fresh and has_doubled:
+    if smoothing.pseudo_count is None and is_fair and has_doubled and can_spare_sessions(batch):
         smoothing = _judged_smoothing(Judge(batch.draw(_JUDGED_STEPS, rng)), batch, estimate)
     prior = batch.prior(smoothing, pooled)
 
@@ -131,7 +132,7 @@ def fit_batch(
     return Outcome(_conclude(batch, prior, estimate._replace(counts=counts), smoothing))
 
 
-def fit_labels(
+def fit_from_labels(
     sessions: Sessions, labels: np.ndarray, settings: Settings, rng: np.random.Generator
 ) -> Outcome:
     """Estimate a component from the sessions of each label, numbered from 0."""
@@ -147,7 +148,9 @@ def fit_labels(
         return untilted(corpus.trie, counts).retilted(prior, 10)
 
     smoothing = Smoothing(settings.pseudo_count)
-    if settings.pseudo_count is None and len(sessions) >= MIN_SESSIONS:
+    if settings.pseudo_count is None:
+        smoothing = smoothing_for_few(stack_counts(groups))
+    if settings.pseudo_count is None and can_spare_sessions(corpus):
         rests, helds = zip(*(hold_out(group, rng) for group in groups), strict=True)
         if (held := stack_counts(helds)).n_rows:
             smoothing = _judged_smoothing(Judge(held), corpus, estimate_from(rests))

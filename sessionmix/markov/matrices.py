@@ -1,8 +1,11 @@
 """The first-order chains of a fitted mixture, written out in full."""
 
+import warnings
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, gmres
+from sklearn.exceptions import ConvergenceWarning
 
 from sessionmix.markov.scoring import Scorer
 
@@ -49,7 +52,11 @@ def _equilibrium(own: sparse.csr_array, back_off: np.ndarray, pages: np.ndarray)
         return x - backward @ x - leaked + uniform * x.sum()
 
     system = LinearOperator((size, size), imbalance, dtype=float)
-    return gmres(system, uniform, rtol=1e-12, restart=min(size, 300), maxiter=20)[0]
+    shares, has_failed = gmres(system, uniform, rtol=1e-12, restart=min(size, 300), maxiter=20)
+    if has_failed and np.abs(imbalance(shares) - uniform).sum() > 1e-8:
+        message = "stationary_ is approximate: a chain takes too long to forget its first page."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return shares
 
 
 def _split_chain(scorer: Scorer, component: int) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:

@@ -22,12 +22,20 @@ from sessionmix._support.checks import (
     check_generator,
     check_integer,
     check_number,
+    check_one_each,
     check_sample_weight,
     check_threads,
 )
 from sessionmix._support.progress import ProgressMixin, reports_progress
 from sessionmix.markov import matrices
-from sessionmix.markov.fitting import Fit, Outcome, Settings, fit_batch, fit_labels, fit_mixture
+from sessionmix.markov.fitting import (
+    Fit,
+    Outcome,
+    Settings,
+    fit_batch,
+    fit_from_labels,
+    fit_mixture,
+)
 from sessionmix.markov.grams import ROOT
 from sessionmix.markov.next_pages import name_digits, read_next_pages
 from sessionmix.markov.sampling import draw_sessions
@@ -192,15 +200,11 @@ class MarkovMixture(
             Any parameter of the class but ``n_components``.
         """
         sessions = as_sessions(X)
-        if np.shape(labels) != sessions.shape:
-            raise ValueError(
-                f"labels has shape {np.shape(labels)}, but there are {len(sessions)} sessions. "
-                "Pass one label for each."
-            )
+        check_one_each("labels", np.shape(labels), len(sessions), "label")
         distinct, numbers = np.unique(labels, return_inverse=True)
         model = cls(len(distinct), **params)
         rng = check_generator(model.random_state)
-        model._adopt(fit_labels(sessions, numbers, model._check_settings(), rng))
+        model._adopt(fit_from_labels(sessions, numbers, model._check_settings(), rng))
         return model
 
     def fit_predict(self, X: Any, y: None = None, sample_weight: Any = None) -> np.ndarray:
@@ -210,7 +214,7 @@ class MarkovMixture(
 
     def predict(self, X: Any, *, partial: bool = False) -> np.ndarray:
         """Return each session's cluster. With ``partial=True`` the sessions have not ended."""
-        return self._apply(X, read_labels, partial, self.assignment != "likelihood")
+        return self._apply(X, read_labels, partial, self._uses_weights())
 
     def predict_proba(self, X: Any, *, partial: bool = False) -> np.ndarray:
         """Return the posteriors, of shape (n_sessions, n_components), whatever ``assignment``."""
@@ -258,7 +262,7 @@ class MarkovMixture(
             The likeliest first. None stands for leaving the site.
         probabilities : array of shape (n_sessions, top_k)
         """
-        if type(top_k) is not int or top_k < 1:
+        if type(top_k) is not int or top_k < 1:  # spares a live call the slow abstract check
             top_k = check_integer("top_k", top_k)
         best = self._apply(X, functools.partial(read_next_pages, top_k), True)
         return name_digits(self._scorer.pages, best[:, 0]), best[:, 1]
@@ -326,18 +330,22 @@ class MarkovMixture(
             pseudo_count = None
         else:
             pseudo_count = check_number("smoothing", self.smoothing)
-        assignment = check_choice("assignment", self.assignment, ("posterior", "likelihood"))
         return Settings(
             n_components=check_integer("n_components", self.n_components),
             order=check_integer("order", self.order),
             pseudo_count=pseudo_count,
             end_state=check_flag("end_state", self.end_state),
-            use_weights=assignment == "posterior",
+            use_weights=self._uses_weights(),
             n_init=check_integer("n_init", self.n_init),
             split_merge=check_flag("split_merge", self.split_merge),
             max_iter=check_integer("max_iter", self.max_iter),
             tol=check_number("tol", self.tol),
             n_threads=check_threads(self.n_threads),
+        )
+
+    def _uses_weights(self) -> bool:
+        return (
+            check_choice("assignment", self.assignment, ("posterior", "likelihood")) == "posterior"
         )
 
     def _continued(self, settings: Settings) -> Fit:
@@ -386,8 +394,7 @@ class MarkovMixture(
         return self._scorer
 
     def _apply(self, X: Any, read: Reader, partial: bool, use_weights: bool = True) -> Any:
-        if type(partial) is not bool:
-            check_flag("partial", partial)
+        check_flag("partial", partial)
         return self._fitted_scorer().apply(X, read, partial, self.n_threads, use_weights)
 
     def _totals(self, X: Any, sample_weight: Any = None) -> Totals:

@@ -14,6 +14,7 @@ from sessionmix.markov.priors import Prior
 
 _MAX_COMPARED_GRAMS = 2000
 _CHEAP_WORK = 5e6  # cells in a pass, times the moves that may fail in a row
+_GRAM_COST = 10  # a gram takes the M-step about as long as this many entries take the E-step
 _TIE = 1e-6  # nats; rounding must not decide between equal optima
 
 
@@ -98,7 +99,7 @@ class Search:
     def _patience(self, is_thorough: bool) -> int:
         """Allow many failures where passes are cheap, in themselves or beside the final run's."""
         n_components, n_steps = self.effort.n_components, self.corpus.n_steps
-        cells = (len(self._rows.nodes) + 10 * len(self._rows.keys)) * padded(n_components)
+        cells = (len(self._rows.nodes) + _GRAM_COST * len(self._rows.keys)) * padded(n_components)
         affordable = max(_CHEAP_WORK / cells, self._all_steps / n_steps / 4, 2)
         useful = 1 + n_components + (min(n_steps / 500, 60) if is_thorough else 0)
         return int(min(affordable, useful))

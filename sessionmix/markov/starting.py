@@ -11,7 +11,7 @@ from sessionmix.markov.em import Estimate, untilted
 from sessionmix.markov.grams import build_trie, carry_rows
 from sessionmix.markov.priors import Prior, Smoothing
 from sessionmix.markov.search import Effort, Search
-from sessionmix.markov.tuning import MIN_SESSIONS, Judge, hold_out
+from sessionmix.markov.tuning import Judge, can_spare_sessions, hold_out, smoothing_for_few
 
 _SAMPLE_STEPS = 100_000, 2_000_000
 _SAMPLE_STEPS_PER_PARAMETER = 30
@@ -48,7 +48,7 @@ def find_start(
     if n_steps < corpus.n_steps:
         trie = build_trie(corpus.alphabet, [rows.used_keys()])
         rows = rows.renumbered(trie.keys)
-    if smoothing.pseudo_count is None and corpus.n_sessions >= MIN_SESSIONS:
+    if smoothing.pseudo_count is None and can_spare_sessions(corpus):
         rest, held = hold_out(rows, rng)
         if held.n_rows and rest.n_rows >= effort.n_components:
             rows, judge = rest, Judge(held)
@@ -57,7 +57,7 @@ def find_start(
     if smoothing.pseudo_count is not None:
         start = _start_by_likelihood(search, smoothing)
     elif judge is None:
-        start = _start_from_few(search, smoothing)
+        start = _start_from_few(search, smoothing_for_few(rows))
     else:
         start = _start_by_judge(search, judge)
     counts = lane_table(len(corpus.trie.keys), effort.n_components)
@@ -70,12 +70,15 @@ def _start_by_likelihood(search: Search, smoothing: Smoothing) -> Start:
     prior = search.corpus.prior(smoothing)
     prior = prior.with_strength(max(prior.strength, _SEARCH_PSEUDO_COUNT))
     best = search.improved(prior, search.best_start(prior), is_thorough=True)
-    return Start(smoothing, best)
+    # Groups on separate pages fit no better than a blend of them, so they win a tie.
+    groups = _group_by_pages(search, search.corpus.prior(Smoothing(None)))
+    groups = search.settle(prior, groups.moved_to(prior))
+    return Start(smoothing, groups if groups.log_likelihood > best.log_likelihood - 1 else best)
 
 
 def _start_from_few(search: Search, smoothing: Smoothing) -> Start:
     """Group by pages, unless the order of pages explains more than fitting noise would."""
-    prior = search.corpus.prior(smoothing)
+    prior = search.corpus.prior(Smoothing(None))
     groups = _group_by_pages(search, prior)
     if _share_on_own_pages(prior, groups) <= _APART:
         free = search.improved(prior, search.best_start(prior))
@@ -99,7 +102,7 @@ def _start_by_judge(search: Search, judge: Judge) -> Start:
         return Start(smoothing._replace(strength=judge.tuned(prior, one_chain).strength), one_chain)
 
     def judged(prior: Prior, estimate: Estimate) -> _Candidate:
-        return _Candidate(prior, estimate, *judge.trust(prior, estimate))
+        return _Candidate(prior, estimate, *judge.trust(prior, estimate, is_wary=False))
 
     def adapted(prior: Prior, estimate: Estimate) -> _Candidate:
         """Move the strength and the estimate towards each other."""
@@ -135,9 +138,8 @@ def _start_by_judge(search: Search, judge: Judge) -> Start:
         if better(kept, best) is kept or not judge.is_clear_gain(gains, margin):
             smoothing = smoothing.with_trust(kept.prior.strength, kept.trust, corpus.n_sessions)
             return Start(smoothing, groups, is_by_pages=True)
-    return Start(
-        smoothing.with_trust(best.prior.strength, best.trust, corpus.n_sessions), best.estimate
-    )
+    trust, _ = judge.trust(best.prior, best.estimate)
+    return Start(smoothing.with_trust(best.prior.strength, trust, corpus.n_sessions), best.estimate)
 
 
 def _group_by_pages(search: Search, prior: Prior) -> Estimate:

@@ -12,9 +12,6 @@ from sessionmix.markov.em import Estimate, untilted
 from sessionmix.markov.expectation import log_likelihoods
 from sessionmix.markov.priors import Prior, Smoothing
 
-MIN_SESSIONS = 30
-"""Fewer sessions than this cannot spare any to hold out."""
-
 _MODERATE_STRENGTH = 20.0
 _HELD_OUT_SHARE = 0.2
 _BOUNDS = 0.05, 1e5
@@ -22,6 +19,20 @@ _FACTOR = 2.5
 _NOISE = 1.0  # nats; on a flatter curve the strength stays where it is
 _TRUSTS = 0.8, 0.6, 0.4, 0.25, 0.15, 0.08, 0.04
 _TOLERATED_LOSS = 5e-4  # nats per step
+
+
+def can_spare_sessions(corpus: Corpus) -> bool:
+    """Whether there are enough sessions, or long enough ones, to hold some out."""
+    return corpus.n_sessions >= 30 or (corpus.n_sessions >= 10 and corpus.n_steps >= 500)
+
+
+def smoothing_for_few(rows: GramCounts) -> Smoothing:
+    """Smooth by how many steps only one session took, as a new session would bring as many."""
+    weights = np.repeat(rows.weights, np.diff(rows.starts))
+    is_unique = np.bincount(rows.nodes, weights)[rows.nodes] <= 1
+    novelty = min(1.0, 2 * np.average(is_unique, weights=weights * rows.repeats))
+    strength = Smoothing(None).strength * 400**novelty
+    return Smoothing(None).with_trust(strength, 1 - 0.8 * novelty, float(rows.weights.sum()))
 
 
 def hold_out(rows: GramCounts, rng: np.random.Generator) -> tuple[GramCounts, GramCounts]:
@@ -50,9 +61,12 @@ class Judge:
 
     def is_clear_gain(self, gains: np.ndarray, margin: float) -> bool:
         """Whether differences in ``scores`` exceed ``margin`` a step by more than chance would."""
-        mean = np.average(gains, weights=self._rows.weights)
-        error = math.sqrt(self.total((gains - mean) ** 2))
-        return self.total(gains) > margin * self._n_steps + 2 * error
+        return self.total(gains) > margin * self._n_steps + 2 * self._error(gains)
+
+    def _error(self, gains: np.ndarray) -> float:
+        """Return the standard error of ``total(gains)``."""
+        mean = self.total(gains) / self._rows.weights.sum()
+        return math.sqrt(self.total((gains - mean) ** 2))
 
     def first_smoothing(self, corpus: Corpus, pooled: np.ndarray) -> Smoothing:
         """Return a moderate strength, and the caution under which one chain predicts best."""
@@ -74,14 +88,23 @@ class Judge:
 
         return prior.with_strength(_climb(score, prior.strength))
 
-    def trust(self, prior: Prior, estimate: Estimate) -> tuple[float, np.ndarray]:
-        """Return the highest trust that costs next to no likelihood, and its scores."""
+    def trust(
+        self, prior: Prior, estimate: Estimate, is_wary: bool = True
+    ) -> tuple[float, np.ndarray]:
+        """Lower the trust while that helps, or if ``is_wary`` until it harms beyond noise.
+
+        Returns the trust and its scores.
+        """
         trust, scores = 1.0, self.scores(prior, estimate)
+        best = scores
         for lower in _TRUSTS if estimate.n_components > 1 else ():
             lower_scores = self.scores(prior, estimate.blended(prior, lower))
-            if self.total(lower_scores - scores) < _TOLERATED_LOSS * self._n_steps:
+            gains = lower_scores - best
+            slack = self._error(gains) / 2 if is_wary else 0.0
+            if self.total(gains) + slack < _TOLERATED_LOSS * self._n_steps:
                 break
             trust, scores = lower, lower_scores
+            best = scores if self.total(gains) > 0 else best
         return trust, scores
 
 

@@ -91,6 +91,24 @@ def test_needless_components_cost_next_to_nothing(n_sessions, n_pages):
     assert model.bits_per_event(test) < reference_chain_bits(train, test) + 0.005
 
 
+@pytest.mark.filterwarnings("ignore:.*clusters are empty")
+@pytest.mark.parametrize(("n_sessions", "mean_length"), [(15, 5), (28, 5), (20, 200)])
+def test_a_handful_of_noisy_sessions_is_not_overfitted(n_sessions, mean_length):
+    rng = np.random.default_rng(0)
+    X = sm.Sessions([rng.integers(12, size=n) for n in rng.geometric(1 / mean_length, 300)])
+    train, test = X[:n_sessions], X[n_sessions:]
+    model = sm.MarkovMixture(4, random_state=0).fit(train)
+    assert model.bits_per_event(test) < reference_chain_bits(train, test) + 0.02
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.01])
+def test_a_fixed_pseudo_count_keeps_separate_groups_apart_on_a_tie(smoothing):
+    X = [list(session) for session in ["abc", "abc", "abc", "xyz", "xyz", "xyz"]]
+    for seed in range(10):
+        labels = sm.MarkovMixture(2, smoothing=smoothing, random_state=seed).fit_predict(X)
+        assert adjusted_rand_score([0, 0, 0, 1, 1, 1], labels) == 1
+
+
 def test_a_needless_longer_memory_costs_next_to_nothing():
     X, _ = sm.datasets.make_markov_sessions(3000, n_components=1, n_pages=60, random_state=0)
     train, test = split(X, 0)

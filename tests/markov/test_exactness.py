@@ -71,20 +71,29 @@ def test_auto_smoothing_equals_the_restatement(order, end_state):
     model = sm.MarkovMixture.from_labels(sessions, labels, order=order, end_state=end_state)
     outcomes = [*model.states_, *[naive.END] * end_state]
     pooled = naive.count_steps(sessions, np.ones(len(sessions)), order, end_state)
-    chains = []
+    _, strength, doubt, _ = model._fit.smoothing
+    trust, chains = 25 / (25 + doubt), []
+    assert 0.2 < trust < 1
+    shares = trust * np.eye(2)[labels] + (1 - trust) / 2
+
+    def scaled(tilt, counts, n_steps):
+        pairs = [(h, o, n) for (h, o), n in counts.items() if len(h) == 1]
+        arrivals = {page: sum(n for _, o, n in pairs if o == page) for page in outcomes}
+        for _ in range(n_steps):
+            _, target = naive.tilted_chain(counts, pooled, outcomes, tilt, strength)
+            expected = {page: sum(n * target(h)[page] for h, _, n in pairs) for page in outcomes}
+            tilt = {o: (arrivals[o] + 0.26) / (expected[o] / tilt[o] + 0.26) for o in outcomes}
+        return tilt
+
     for k in range(2):
         counts = naive.count_steps(sessions, labels == k, order, end_state)
-        tilt = dict.fromkeys(outcomes, 1.0)
-        for _ in range(11):
-            _, target = naive.tilted_chain(counts, pooled, outcomes, tilt, 0.5)
-            pairs = [(h, o, n) for (h, o), n in counts.items() if len(h) == 1]
-            expected = {page: sum(n * target(h)[page] for h, _, n in pairs) for page in outcomes}
-            arrivals = {page: sum(n for _, o, n in pairs if o == page) for page in outcomes}
-            tilt = {o: (arrivals[o] + 0.26) / (expected[o] / tilt[o] + 0.26) for o in outcomes}
-        chains.append(naive.tilted_chain(counts, pooled, outcomes, tilt, 0.5)[0])
+        tilt = scaled(dict.fromkeys(outcomes, 1.0), counts, 11)
+        counts = naive.count_steps(sessions, shares[:, k], order, end_state)
+        tilt = scaled({page: trust * value + 1 - trust for page, value in tilt.items()}, counts, 2)
+        chains.append(naive.tilted_chain(counts, pooled, outcomes, tilt, strength)[0])
 
     test = [session[::-1] for session in sessions]
-    joint = naive.log_joint(test, np.bincount(labels) / len(labels), chains, order, end_state)
+    joint = naive.log_joint(test, shares.mean(axis=0), chains, order, end_state)
     assert_allclose(model.score_samples(test), np.logaddexp.reduce(joint, axis=1), rtol=1e-10)
 
 

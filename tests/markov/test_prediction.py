@@ -132,8 +132,8 @@ def test_samples_are_as_frequent_as_their_scores_say(order, smoothing):
     expected = n * np.exp(model.score_samples(paths))
     assert np.abs((counts - expected) / np.sqrt(expected)).max() < 4.5
     assert_allclose(np.bincount(labels) / n, model.weights_, atol=0.01)
-    own_posterior = model.predict_proba(sessions)[labels == 0, 0].mean()
-    assert own_posterior > model.weights_[0] + 0.05
+    first = model.predict_proba(sessions)[:, 0]
+    assert first[labels == 0].mean() == pytest.approx(np.average(first, weights=first), abs=0.005)
 
 
 def test_sampling_without_an_end_state_needs_a_length():

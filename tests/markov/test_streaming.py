@@ -40,6 +40,15 @@ def test_a_new_page_joins_the_component_whose_sessions_bring_it():
     assert model.predict_next([["home", "blog", "about"]], top_k=1)[0] == "post"
 
 
+def test_batches_whose_weights_sum_to_one_all_count(planted):
+    plain, weighted = (sm.MarkovMixture(3, random_state=0) for _ in range(2))
+    for first in range(0, 2048, 512):
+        batch = planted[0][first : first + 512]
+        plain.partial_fit(batch)
+        weighted.partial_fit(batch, sample_weight=np.full(512, 1 / 512))
+    assert_allclose(weighted.transmat_, plain.transmat_)
+
+
 def test_a_weak_first_batch_does_not_fix_the_smoothing_for_good():
     X, _ = sm.datasets.make_markov_sessions(7000, n_components=1, n_pages=200, random_state=0)
     train, test = X[:5000], X[5000:]
