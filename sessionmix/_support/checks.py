@@ -111,3 +111,8 @@ def check_generator(random_state: Any) -> np.random.Generator:
     if random_state is not None and not isinstance(random_state, np.random.Generator):
         check_integer("random_state", random_state, minimum=0)
     return np.random.default_rng(random_state)
+
+
+def draw_seed(rng: np.random.Generator) -> int:
+    """Draw a ``random_state`` that is small enough for any estimator."""
+    return int(rng.integers(2**31 - 1))

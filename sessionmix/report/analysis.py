@@ -9,7 +9,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from sessionmix._support.checks import check_flag, check_generator, check_integer
+from sessionmix._support.checks import check_flag, check_generator, check_integer, draw_seed
 from sessionmix._support.progress import progress_bar
 from sessionmix.markov.mixture import MarkovMixture
 from sessionmix.profiles.kmeans import MultiModalBisectingKMeans
@@ -98,7 +98,7 @@ def analyze(
         ]
     if progress is not None:
         check_flag("progress", progress)
-    seed = int(check_generator(random_state).integers(2**31 - 1))
+    seed = draw_seed(check_generator(random_state))
 
     sessions, log, outcomes, notes = load_source(source, outcomes, options)
     categorizer = _fit_categorizer(sessions, categories, site)

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from sessionmix._support.checks import check_flag, check_generator
+from sessionmix._support.checks import check_flag, check_generator, draw_seed
 from sessionmix._support.extras import require
 from sessionmix.report import sections, text
 from sessionmix.report.counts import ClusterCounts
@@ -237,7 +237,7 @@ def _validated(labelled: Labelled, is_frozen: bool, rng: np.random.Generator) ->
     """Test the clusterer's method on a sample. The clusters themselves are fitted already."""
     if is_frozen or not all(hasattr(step, "get_params") for step in labelled.steps):
         return None
-    seed = int(rng.integers(2**31 - 1))
+    seed = draw_seed(rng)
     validator = ChiSquareClusterValidator(clone(chained(labelled.steps)), random_state=seed)
     sample = as_partitioned(labelled.sessions).sample(validator.max_sessions, rng)
     with allowing_fewer_clusters():  # nobody sees these clones

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from sessionmix._support.checks import draw_seed
 from sessionmix.sessions.partitioned import PartitionedSessions
 
 
@@ -55,7 +56,7 @@ def seeded_clone(estimator: Any, rng: np.random.Generator, *, reseed: bool = Fal
     """Clone, drawing from ``rng`` each ``random_state`` that is None; with ``reseed``, all."""
     copy = clone(estimator)
     seeds = {
-        name: int(rng.integers(2**31 - 1))
+        name: draw_seed(rng)
         for name, value in copy.get_params().items()
         if name.rpartition("__")[2] == "random_state" and (reseed or value is None)
     }

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sessionmix._support.checks import draw_seed
 from sessionmix.markov.mixture import MarkovMixture
 from sessionmix.sessions.container import Sessions
 from sessionmix.validation.clusterers import fit_labels
@@ -64,7 +65,7 @@ def reach_verdict(
     if len(clusters) == 1:
         return ONE_CLUSTER._replace(explanation="Half of the sessions gave only one cluster.")
 
-    seed = int(test.rng.integers(2**31 - 1))
+    seed = draw_seed(test.rng)
     mixture, *baselines = (
         MarkovMixture.from_labels(train, groups, random_state=seed, n_threads=n_threads)
         for groups in (labels, np.zeros_like(labels), test.rng.permutation(labels))
