@@ -11,8 +11,8 @@ from typing import Any
 
 def best_seconds(call: Callable[[], Any], *, budget: float = 2.0, max_runs: int = 200) -> float:
     """Return the fastest of as many runs as fit in ``budget`` seconds. Warm up slow calls first."""
-    best, deadline = math.inf, time.perf_counter() + budget
     gc.collect()
+    best, deadline = math.inf, time.perf_counter() + budget
     for _ in range(max_runs):
         start = time.perf_counter()
         call()

@@ -14,12 +14,12 @@ _MAX_MATRIX_CELLS = 2**28
 
 def start_probabilities(scorer: Scorer) -> np.ndarray:
     """Return an array of shape (n_components, n_pages)."""
-    return _dense(scorer, slice(-1, None), slice(-1))[:, 0]
+    return _dense(scorer, *_boundary_and_pages(scorer))[:, 0]
 
 
 def end_probabilities(scorer: Scorer) -> np.ndarray:
     """Return an array of shape (n_components, n_pages)."""
-    ends = _dense(scorer, slice(-1), slice(-1, None))[:, :, 0]
+    ends = _dense(scorer, *reversed(_boundary_and_pages(scorer)))[:, :, 0]
     return ends * scorer.alphabet.end_state
 
 
@@ -31,7 +31,8 @@ def transition_probabilities(scorer: Scorer) -> np.ndarray:
             f"transmat_ would have {scorer.n_components} x {n_pages:,} x {n_pages:,} cells, over "
             f"the limit of {_MAX_MATRIX_CELLS:,}. Ask predict_next about the pages you need."
         )
-    return _dense(scorer, slice(-1), slice(-1))
+    _, pages = _boundary_and_pages(scorer)
+    return _dense(scorer, pages, pages)
 
 
 def stationary_shares(scorer: Scorer) -> np.ndarray:
@@ -69,7 +70,7 @@ def _split_chain(scorer: Scorer, component: int) -> tuple[sparse.csr_array, np.n
         (own, trie.suffix[pairs].astype(np.int64) - 1, starts - starts[0]), (boundary, boundary)
     )
     back_off = np.exp(scorer.log_table[len(trie.keys) + 1 :][:boundary, component])
-    return matrix, back_off, scorer.page_shares[component, 1:]
+    return matrix, back_off, scorer.page_shares[1:, component]
 
 
 def own_probabilities(scorer: Scorer, component: int) -> np.ndarray:
@@ -81,9 +82,20 @@ def own_probabilities(scorer: Scorer, component: int) -> np.ndarray:
     return (probability - borrowed).clip(min=0)
 
 
-def _dense(scorer: Scorer, rows: slice, columns: slice) -> np.ndarray:
-    def block(component: int) -> np.ndarray:
-        own, back_off, pages = _split_chain(scorer, component)
-        return own[rows, columns].toarray() + np.outer(back_off[rows], pages[columns])
+def _boundary_and_pages(scorer: Scorer) -> tuple[slice, slice]:
+    boundary = scorer.alphabet.boundary
+    return slice(boundary, boundary + 1), slice(1, boundary)
 
-    return np.array([block(component) for component in range(scorer.n_components)])
+
+def _dense(scorer: Scorer, sources: slice, targets: slice) -> np.ndarray:
+    """Return each component's probabilities from one range of digits to another."""
+    trie, log_table = scorer.trie, scorer.chains.log_table
+    back_off = np.exp(log_table[len(trie.keys) :][sources].T)
+    shares = scorer.page_shares[targets, : scorer.n_components].T
+    dense = np.multiply(back_off[:, :, None], shares[:, None, :], order="C")
+
+    nodes = np.arange(trie.first_child[sources.start], trie.first_child[sources.stop])
+    nodes = nodes[(targets.start <= trie.suffix[nodes]) & (trie.suffix[nodes] < targets.stop)]
+    rows, columns = np.divmod(trie.keys[nodes], scorer.alphabet.base)
+    dense[:, rows - sources.start, columns - targets.start] = np.exp(log_table[nodes].T)
+    return dense

@@ -61,7 +61,11 @@ class Scorer:
         self.log_table[ROOT, self.n_components :] = ABSENT
         self.log_weights = self.log_table[: ROOT + 1]
         self.equal_log_weights = np.where(self.log_weights == ABSENT, ABSENT, 0.0)
-        self.page_shares = np.exp(chains.log_table[: alphabet.base].T, order="C")
+        self.page_shares = as_lane_table(np.exp(chains.log_table[: alphabet.base]))
+        ceilings = self.page_shares[1 : alphabet.base - (not alphabet.end_state)].max(axis=1)
+        ranking = np.argsort(-ceilings, kind="stable")
+        self.likeliest_outcomes = ranking + 1, ceilings[ranking]
+        """Digits by their highest share in any component, and that share."""
         self.slots = empty_slots(len(chains.keys))
         fill_slots(self.slots, self.trie.keys)
         self._digit_of = {page: digit for digit, page in enumerate(alphabet.states.tolist(), 1)}

@@ -111,6 +111,16 @@ def test_the_matrices_are_the_model(end_state, smoothing):
     assert_allclose(model.stationary_.sum(axis=1), 1)
 
 
+def test_the_best_next_pages_of_a_large_site_head_the_full_ranking():
+    X, labels = sm.datasets.make_markov_sessions(
+        900, n_components=9, n_pages=300, max_successors=3, random_state=0
+    )
+    model = sm.MarkovMixture.from_labels(X, labels, random_state=0)
+    everything = model.predict_next(X, top_k=1000)[1]
+    assert_allclose(everything.sum(axis=1), 1)
+    assert_array_equal(model.predict_next(X, top_k=8)[1], everything[:, :8])
+
+
 def test_a_huge_transition_matrix_is_refused(model, monkeypatch):
     monkeypatch.setattr(matrices, "_MAX_MATRIX_CELLS", 100)
     with pytest.raises(MemoryError, match="3 x 17 x 17"):
