@@ -10,13 +10,14 @@ from sessionmix.selection.agreement import pairwise_agreement
 from sessionmix.selection.references import null_reference
 from sessionmix.selection.rows import draw_indices, take_rows
 from sessionmix.selection.selector import run_fits
+from sessionmix.sessions.container import Sessions
 from sessionmix.validation.clusterers import (
     final_step,
     fit_labels,
     input_of_final_step,
     seeded_clone,
 )
-from sessionmix.validation.contingency import number_clusters
+from sessionmix.validation.contingency import number_clusters, pearson, visit_counts
 from sessionmix.validation.trials import allowing_fewer_clusters
 
 NEAR_BEST = 0.02
@@ -25,6 +26,9 @@ MAX_INSTABILITY_RATIO = 0.4
 """The candidate's ``1 - index`` may be at most this share of the null references' mean."""
 N_REFERENCES = 10
 N_REFERENCE_SUBSAMPLES = 8
+_N_OVERLAP_REFERENCES = 3
+_MAX_OVERLAP_RATIO = 0.25
+_MIN_NULL_OVERLAP = 0.1
 
 
 class Survey(NamedTuple):
@@ -96,6 +100,20 @@ class Resampler:
         groups = np.split(clusterings, N_REFERENCES)
         return np.array([pairwise_agreement(group).adjusted_rand.mean() for group in groups])
 
+    def keeps_pages_apart(self, X: Any, k: int, stability: float, task: Task) -> bool:
+        """Whether fully stable clusters of sessions share far fewer pages than shuffled ones do.
+
+        Shuffled sessions on two topics split as stably as the real ones, by the topic of most of
+        their views, and no index can beat a perfect one.
+        """
+        if not isinstance(X, Sessions) or stability < 1 - NEAR_BEST:
+            return False
+        datasets = [X, *(null_reference(X, self.rng) for _ in range(_N_OVERLAP_REFERENCES))]
+        clusterings = self._cluster(datasets, np.array([k]), task)[0][0]
+        overlap, *null_overlaps = map(_page_overlap, datasets, clusterings)
+        least = min(null_overlaps)
+        return least >= _MIN_NULL_OVERLAP and overlap <= _MAX_OVERLAP_RATIO * least
+
     def _cluster(
         self, datasets: list[Any], ks: np.ndarray, task: Task
     ) -> tuple[np.ndarray, dict[int, Exception]]:
@@ -126,6 +144,13 @@ def beats_references(
     """
     is_far_above = 1 - stability <= ratio * (1 - references.mean())
     return bool(is_far_above and np.count_nonzero(references >= stability) <= 1)
+
+
+def _page_overlap(sessions: Sessions, labels: np.ndarray) -> float:
+    """Return 1 less Cramér's V of clusters against page views: 0 if they share no page."""
+    rows = labels[labels >= 0]
+    views = visit_counts(sessions[labels >= 0], rows, int(rows.max()) + 1)[:, 1:-1]
+    return 1 - pearson(views.astype(np.float64)).cramers_v
 
 
 def _cluster_subsample(

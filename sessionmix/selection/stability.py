@@ -133,7 +133,7 @@ class StabilityKSelector(KSelector):
         final = seeded_clone(self.estimator, rng)
 
         self.__dict__.pop("splits_", None)
-        with self._fit_task(None if self.strategy == "local" else 3) as task:
+        with self._fit_task(None if self.strategy == "local" else 4) as task:
             survey = resampler.survey(sample, ks, task)
             report_failures(survey.errors, int(np.count_nonzero(ks > 1)))
             self._describe(survey)
@@ -197,9 +197,12 @@ class StabilityKSelector(KSelector):
             return int(usable[rises.argmax() if len(rises) else 0])
         if survey.ks[0] > 1:
             return candidate
-        references = resampler.null_stability(sample, int(survey.ks[candidate]), task)
+        k, stability = int(survey.ks[candidate]), float(survey.adjusted_rand[candidate])
+        references = resampler.null_stability(sample, k, task)
         self.results_["null_adjusted_rand"][candidate] = references.mean()
-        return candidate if beats_references(survey.adjusted_rand[candidate], references) else 0
+        if beats_references(stability, references):
+            return candidate
+        return candidate if resampler.keeps_pages_apart(sample, k, stability, task) else 0
 
 
 def _stability_of(labels: np.ndarray, k: int, clusterings: np.ndarray) -> np.ndarray:

@@ -155,6 +155,7 @@ def _examine(
     references = resampler.null_stability(members, k, task)
     ratio = _SUBTREE_INSTABILITY_RATIO if finding.node else MAX_INSTABILITY_RATIO
     is_stable = beats_references(stability, references, ratio)
+    is_stable = is_stable or resampler.keeps_pages_apart(members, k, stability, task)
     return Finding(finding.node, finding.size, k, stability, references.mean(), is_stable)
 
 

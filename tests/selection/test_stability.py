@@ -23,6 +23,7 @@ from sessionmix import (
     MarkovMixture,
     MultiModalBisectingKMeans,
     ProfileVectorizer,
+    Site,
     StabilityKSelector,
 )
 from sessionmix.datasets import make_site_sessions
@@ -225,3 +226,20 @@ def test_reports_every_fit():
 def test_bad_input_is_named(estimator, params, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Selector(estimator, **params).fit(GAUSSIANS)
+
+
+@pytest.mark.parametrize("strategy", ["global", "local"])
+@pytest.mark.parametrize(("keeps_to_a_topic", "expected"), [(True, 2), (False, 1)])
+def test_two_topics_are_found_although_shuffled_sessions_split_stably_too(
+    strategy, keeps_to_a_topic, expected
+):
+    rng = np.random.default_rng(0)
+    topics = rng.integers(2, size=(300, 1 if keeps_to_a_topic else 5))
+    sessions = (10 * topics + rng.integers(10, size=(300, 5))).tolist()
+    site = Site(range(20), features={"topic": np.eye(2).repeat(10, axis=0)})
+    clusterer = MultiModalBisectingKMeans(site=site, modality_weights={"topic": 0.7, "page": 0.3})
+    selector = StabilityKSelector(
+        clusterer, k_range=range(1, 4), n_subsamples=8, strategy=strategy, random_state=0
+    ).fit(sessions)
+    assert selector.results_["null_adjusted_rand"][1] > 0.98
+    assert selector.n_clusters_ == expected
