@@ -280,6 +280,7 @@ SELECTION = [
     _applied("HeldOutKSelector.transform", "sessions", "held_out", "predict_proba"),
     _applied("HeldOutKSelector.score_samples", "sessions", "held_out", "score_samples"),
     _applied("HeldOutKSelector.score", "sessions", "held_out", "score"),
+    _applied("HeldOutKSelector.predict_next", "sessions", "held_out", "predict_next"),
     Case("HeldOutKSelector.get_feature_names_out", "",
          lambda held_out: held_out.get_feature_names_out(), **LOOK_UP),
 ]
