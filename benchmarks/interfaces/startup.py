@@ -1,10 +1,12 @@
 """The cost of importing sessionmix and of the first fit, each in a new process."""
 
+import compileall
 import os
 import subprocess
 import sys
 from tempfile import TemporaryDirectory
 
+import sessionmix
 from benchmarks.measure import print_header, print_row
 
 _SCRIPT = """
@@ -30,6 +32,7 @@ def _seconds(setup, statement, **variables):
 
 
 def startup():
+    compileall.compile_dir(sessionmix.__path__[0], quiet=1)  # as pip does for every package
     rounds = [[_seconds("", statement) for statement in (_REFERENCE, _IMPORT)] for _ in range(3)]
     reference, importing = map(min, zip(*rounds, strict=True))
     print_header("Starting up", "step", "seconds", "times the first row", "target")

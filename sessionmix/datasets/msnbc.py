@@ -5,9 +5,7 @@ import os
 import tempfile
 import zipfile
 import zlib
-from http.client import HTTPException
 from pathlib import Path
-from urllib.request import urlopen
 
 from sessionmix._support.checks import check_flag
 from sessionmix.io.sequences import read_sequences
@@ -61,6 +59,8 @@ def fetch_msnbc(
             raise ValueError(f"{error} Delete that file to download it again.") from None
     if not download_if_missing:
         raise FileNotFoundError(f"{path} is missing. Pass download_if_missing=True to fetch it.")
+    from http.client import HTTPException  # slow to import, and needed only here
+
     path.parent.mkdir(parents=True, exist_ok=True)
     # Only a file that has been read in full takes its place in the cache, and in one step.
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
@@ -85,6 +85,8 @@ def fetch_msnbc(
 
 
 def _download(url: str) -> bytes:
+    from urllib.request import urlopen
+
     with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
         data = response.read(_MAX_BYTES)
     if data.startswith(b"PK"):
