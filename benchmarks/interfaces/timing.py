@@ -60,9 +60,13 @@ class _Stopwatch:
         self.seconds = {}
 
     def expected(self, n):
-        """Extend the line through the last two sizes, or the last one's cost per session."""
-        (n0, before), (n1, last) = [(0, 0.0), (0, 0.0), *self.seconds.items()][-2:]
-        return last + max(0.0, last - before) * (n - n1) / (n1 - n0) if n0 else last
+        """Extend the line through the last two sizes."""
+        if len(self.seconds) < 2:
+            return max(self.seconds.values(), default=0.0)
+        (n0, before), (n1, last) = list(self.seconds.items())[-2:]
+        if last < 2 * before:  # mostly fixed cost, so the slope would be mostly noise
+            return last * max(1.0, last / before)
+        return last + (last - before) * (n - n1) / (n1 - n0)
 
     def measure(self, call, n):
         gc.collect()
