@@ -27,12 +27,13 @@ def can_spare_sessions(corpus: Corpus) -> bool:
 
 
 def smoothing_for_few(rows: GramCounts) -> Smoothing:
-    """Smooth by how many steps only one session took, as a new session would bring as many."""
+    """Smooth by how much occurred only once, as a new session would bring as much that is new."""
     weights = np.repeat(rows.weights, np.diff(rows.starts))
-    is_unique = np.bincount(rows.nodes, weights)[rows.nodes] <= 1
-    novelty = min(1.0, 2 * np.average(is_unique, weights=weights * rows.repeats))
-    strength = Smoothing(None).strength * 400**novelty
-    return Smoothing(None).with_trust(strength, 1 - 0.8 * novelty, float(rows.weights.sum()))
+    steps = weights * rows.repeats
+    new_steps = np.average(np.bincount(rows.nodes, weights)[rows.nodes] <= 1, weights=steps)
+    new_paths = np.average(weights <= 1, weights=steps)
+    strength = Smoothing(None).strength * 400 ** min(1.0, max(2 * new_steps, new_paths / 2))
+    return Smoothing(None).with_trust(strength, 1 - 0.85 * new_paths, float(rows.weights.sum()))
 
 
 def hold_out(rows: GramCounts, rng: np.random.Generator) -> tuple[GramCounts, GramCounts]:

@@ -73,7 +73,7 @@ def test_auto_smoothing_equals_the_restatement(order, end_state):
     pooled = naive.count_steps(sessions, np.ones(len(sessions)), order, end_state)
     _, strength, doubt, _ = model._fit.smoothing
     trust, chains = 25 / (25 + doubt), []
-    assert 0.2 < trust < 1
+    assert 0.1 < trust < 1
     shares = trust * np.eye(2)[labels] + (1 - trust) / 2
 
     def scaled(tilt, counts, n_steps):
