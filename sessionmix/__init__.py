@@ -1,5 +1,7 @@
 """Find the kinds of visit in clickstreams, test whether they are real, and see what they mean."""
 
+import sklearn.base  # noqa: F401  # from deep in our own imports it takes a third longer to load
+
 from sessionmix import datasets, distributed
 from sessionmix._support.version import __version__
 from sessionmix.io.logs import AccessLog, read_log

@@ -72,6 +72,7 @@ class Scorer:
         self.pages = np.array([None, *self._digit_of, None], dtype=object)
         self._page_type = type(next(iter(self._digit_of)))
         self._digits = np.arange(alphabet.base, dtype=np.int32)
+        self._last_match = alphabet.states, self._digits[1:-1]
         self._radices = alphabet.base, alphabet.n_histories, self.trie.n_contexts
 
     def __reduce__(self) -> tuple[type, tuple[Chains]]:
@@ -104,9 +105,15 @@ class Scorer:
         return frozen(digits, np.int32), frozen(offsets, np.int64)
 
     def _digits_of(self, states: np.ndarray) -> np.ndarray:
-        check_same_kind(states, self.alphabet)
-        pages = states.tolist()
-        return np.fromiter(map(self._digit_of.get, pages, repeat(_UNSEEN)), np.int32, len(pages))
+        last_states, digits = self._last_match  # the slices of one Sessions share their states
+        if states is not last_states:
+            check_same_kind(states, self.alphabet)
+            pages = states.tolist()
+            digits = np.fromiter(
+                map(self._digit_of.get, pages, repeat(_UNSEEN)), np.int32, len(pages)
+            )
+            self._last_match = states, digits
+        return digits
 
     def _weigh(
         self,
