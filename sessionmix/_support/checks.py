@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-_MAX_WEIGHT = 1e15  # beyond it, adding a weight of one changes nothing
-
 
 def check_integer(name: str, value: Any, minimum: int = 1, maximum: float = math.inf) -> int:
     """Return ``value`` if it is an integer within the bounds. Booleans are not integers."""
@@ -95,12 +93,13 @@ def check_sample_weight(sample_weight: Any, n_samples: int) -> np.ndarray | None
             f"sample_weight[{bad[0]}] is {weights[bad[0]]}. Weights must be finite and not "
             "negative."
         )
-    if weights.max() > _MAX_WEIGHT:
-        raise ValueError(
-            f"sample_weight reaches {weights.max():g}. Scale it to {_MAX_WEIGHT:g} or less."
-        )
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one weight must be positive.")
+    if not 1e-100 <= weights.max() <= 1e15:  # their sums are squared, and drawn from as counts
+        raise ValueError(
+            f"The largest sample_weight is {weights.max():g}. Scale the weights so that it lies "
+            "between 1e-100 and 1e15."
+        )
     return weights
 
 

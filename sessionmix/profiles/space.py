@@ -92,7 +92,7 @@ def fit_space(estimator: Any, X: Any, sample_weight: Any) -> tuple[ProfileSpace,
         checked, pages = checked._replace(columns=columns), _pages_of_columns(draft)
     else:
         X = as_partitioned(X, n_threads)
-        weights = X.spread(_check_weights(sample_weight, len(X)))
+        weights = X.spread(check_sample_weight(sample_weight, len(X)))
         views = X.partitions.sum(count_views, weights)
         if site is None:
             pages = X.states if views.all() else X.states[views > 0]
@@ -158,7 +158,7 @@ def read_input(estimator: Any, X: Any, sample_weight: Any = None) -> ProfilePart
         views = X.partitions.sum(count_views)
         if np.count_nonzero(views[page_of_state < 0]) >= _MIN_PAGES_TO_JUDGE:
             _check_match(X.states, views, page_of_state, space.pages)
-    weights = X.spread(_check_weights(sample_weight, len(X)))
+    weights = X.spread(check_sample_weight(sample_weight, len(X)))
     return factor_input(space, _Input(X, weights, page_of_state), n_threads)
 
 
@@ -210,17 +210,7 @@ def _check_matrix(estimator: Any, X: Any, sample_weight: Any, reset: bool) -> _I
     # With no site the norms show any value that is not finite, which saves predictions a pass.
     options = {"dtype": np.float64, "ensure_all_finite": reset or estimator.site is not None}
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", **options)
-    return _Input(X, _check_weights(sample_weight, X.shape[0]))
-
-
-def _check_weights(sample_weight: Any, n_sessions: int) -> np.ndarray | None:
-    weights = check_sample_weight(sample_weight, n_sessions)
-    if weights is not None and not 1e-100 <= weights.max() <= 1e100:  # their sums get squared
-        raise ValueError(
-            f"The largest sample_weight is {weights.max():g}. Scale the weights so that it lies "
-            "between 1e-100 and 1e100."
-        )
-    return weights
+    return _Input(X, check_sample_weight(sample_weight, X.shape[0]))
 
 
 def _check_match(

@@ -124,7 +124,7 @@ def test_a_wrong_parameter_is_named(name, value):
         ([["a"], ["b"]], [1, 0], "distinct sessions in X, which is 1"),
         ([["a"], ["b"]], [1, -1], r"sample_weight\[1\] is -1"),
         ([["a"], ["b"]], [np.nan, 1], r"sample_weight\[0\] is nan"),
-        ([["a"], ["b"]], [1, 1e100], "sample_weight reaches 1e"),
+        ([["a"], ["b"]], [1, 1e100], "largest sample_weight is 1e"),
         ([["a"], ["b"]], [0, 0], "Every sample_weight is zero"),
         ([["a"], ["b"]], [1], "there are 2 sessions"),
     ],
