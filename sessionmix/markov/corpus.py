@@ -7,7 +7,13 @@ import numpy as np
 from sessionmix._compute.partitions import LocalPartitions, Partitions
 from sessionmix._compute.vectors import as_lane_table, lane_table
 from sessionmix.markov.counting import GramCounts, count_grams, stack_counts
-from sessionmix.markov.expectation import ABSENT, Statistics, expect, summarize_posteriors
+from sessionmix.markov.expectation import (
+    ABSENT,
+    Statistics,
+    expect,
+    summarize_posteriors,
+    transpose_if_sparse,
+)
 from sessionmix.markov.grams import (
     ROOT,
     Alphabet,
@@ -37,6 +43,7 @@ class Corpus:
         self.alphabet = alphabet
         self.trie = trie
         self.n_threads = n_threads
+        self._by_gram = partitions.map(transpose_if_sparse)
         one_component = lane_table(len(trie.keys), 1)
         one_component[ROOT, 1:] = ABSENT
         self.pooled = self.expect(one_component).counts[:, 0].copy()
@@ -45,7 +52,7 @@ class Corpus:
 
     def expect(self, log_table: np.ndarray) -> Statistics:
         """Make one pass over all partitions."""
-        statistics = self.partitions.sum(expect, log_table, self.n_threads)
+        statistics = self.partitions.sum(expect, self._by_gram, log_table, self.n_threads)
         fold_counts(self.trie, statistics.counts)
         return statistics
 

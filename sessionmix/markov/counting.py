@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from sessionmix._compute.jit import kernel
 from sessionmix.markov.grams import Alphabet, empty_slots, find_slot
@@ -63,6 +64,21 @@ class GramCounts(NamedTuple):
         fraction, whole = np.modf(self.weights)
         drawn = rng.binomial(whole.clip(max=2**53).astype(np.int64), share)
         return drawn + fraction * (rng.random(self.n_rows) < share)
+
+
+class ByGram(NamedTuple):
+    """The transpose of ``GramCounts``, with each row's weight multiplied into its entries."""
+
+    starts: np.ndarray
+    rows: np.ndarray
+    totals: np.ndarray
+
+
+def transpose_counts(counts: GramCounts) -> ByGram:
+    totals = counts.repeats * np.repeat(counts.weights, np.diff(counts.starts))
+    indices = counts.nodes.astype(np.int32), counts.starts.astype(np.int32)
+    matrix = sparse.csr_array((totals, *indices), (counts.n_rows, len(counts.keys))).tocsc()
+    return ByGram(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data)
 
 
 def stack_counts(pieces: Sequence[GramCounts]) -> GramCounts:

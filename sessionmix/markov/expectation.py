@@ -28,12 +28,13 @@ from sessionmix._compute.vectors import (
     splat,
     store,
 )
-from sessionmix.markov.counting import GramCounts
+from sessionmix.markov.counting import ByGram, GramCounts, transpose_counts
 
 ABSENT = -1e300
 """The log-weight of a padding column."""
 
 _CACHED_CELLS = 2**16  # a larger table does not stay in a core's own cache
+_TILE = 32  # rows whose posteriors are held at once, in the nearest cache
 _ROW_COST = 10  # a row's softmax takes about as long as this many entries
 _MIN_BLOCK_WORK = 400_000  # in entries times columns; less does not repay waking a thread
 _MAX_BLOCKS = 32
@@ -48,17 +49,46 @@ class Statistics(NamedTuple):
     log_likelihood: float
 
 
-def expect(rows: GramCounts, log_table: np.ndarray, n_threads: int | None) -> Statistics:
-    """Run the E-step on blocks of rows that depend on the data alone, and add them in order."""
+def transpose_if_sparse(rows: GramCounts) -> ByGram | None:
+    """Prepare the E-step by gram, which is quicker with many grams, and more of them than rows."""
+    is_sparse = len(rows.keys) > max(rows.n_rows, _CACHED_CELLS // LANES)
+    return transpose_counts(rows) if is_sparse and rows.n_rows else None
+
+
+def expect(
+    rows: GramCounts, by_gram: ByGram | None, log_table: np.ndarray, n_threads: int | None
+) -> Statistics:
+    """Run the E-step, in blocks that depend on the data alone."""
+    if by_gram is None:
+        return _expect_by_row(rows, log_table, n_threads)
+    width = log_table.shape[1]
+    posteriors, counts = (
+        lane_table(rows.n_rows, width, None),
+        lane_table(len(rows.keys), width, None),
+    )
+
+    def weigh(block: tuple[int, int]) -> float:
+        first, stop = block
+        evidence = np.zeros((2, stop - first + LANES))
+        _fill_posteriors(*rows[:3], first, stop, log_table, log_table, posteriors[first:], evidence)
+        return float((evidence[0, : stop - first] * rows.weights[first:stop]).sum())
+
+    n_blocks = min(len(rows.nodes) * width // _MIN_BLOCK_WORK, _MAX_BLOCKS // 2)
+    log_likelihoods = thread_map(weigh, _cut_blocks(rows.starts, n_blocks), n_threads)
+    runs = _cut_blocks(by_gram.starts, n_blocks)
+    thread_map(lambda run: _collect(*by_gram, *run, posteriors, counts), runs, n_threads)
+    return Statistics(counts, reduce(add, log_likelihoods))
+
+
+def _expect_by_row(rows: GramCounts, log_table: np.ndarray, n_threads: int | None) -> Statistics:
+    """Hold only a few rows' posteriors at a time, and give each block a table of its own."""
     n_nodes, width = len(rows.keys), log_table.shape[1]
-    is_large = n_nodes * width > _CACHED_CELLS
-    tile_size = 8 if is_large else 64
 
     def run(block: tuple[int, int], counts: np.ndarray | None = None) -> Statistics:
         counts = lane_table(n_nodes, width, None) if counts is None else counts
         counts.fill(0.0)
-        tile, evidence = np.empty((tile_size, width)), np.zeros((2, tile_size))
-        total = _accumulate(*rows[:4], *block, log_table, is_large, tile, evidence, counts)
+        tile, evidence = np.empty((_TILE, width)), np.zeros((2, _TILE))
+        total = _accumulate(*rows[:4], *block, log_table, tile, evidence, counts)
         return Statistics(counts, total)
 
     # Each block fills a table of its own, so it needs many more entries than that has rows.
@@ -151,13 +181,18 @@ def _fill_posteriors(
     has two rows of whole lanes. The stages are separate loops, so that rows overlap in the CPU.
     """
     n_rows, width = stop - first, log_table.shape[1]
-    one, two = np.uint64(1), np.uint64(2)
+    one, two, last = np.uint64(1), np.uint64(2), np.uint64(len(nodes) - 2)
+    is_large = log_table.size > _CACHED_CELLS
     for row in range(n_rows):
         begin, end = np.uint64(starts[first + row]), np.uint64(starts[first + row + 1])
         highest = splat(ABSENT)
         for lane in range(0, width, LANES):
             even, odd, entry = load(log_weights, 0, lane), splat(0.0), begin
             while entry + one < end:  # two sums, so that neither waits for the other
+                if is_large:  # ask early for what comes next, or the wait dominates
+                    ahead = min(entry + _PREFETCH_DISTANCE, last)
+                    prefetch(log_table, nodes[ahead], lane)
+                    prefetch(log_table, nodes[ahead + one], lane)
                 even = multiply_add(
                     splat(repeats[entry]), load(log_table, nodes[entry], lane), even
                 )
@@ -189,6 +224,29 @@ def _fill_posteriors(
 
 
 @kernel
+def _collect(
+    starts: np.ndarray,
+    rows: np.ndarray,
+    totals: np.ndarray,
+    first: int,
+    stop: int,
+    posteriors: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Write ``sum(totals[e] * posteriors[rows[e]])`` for the nodes ``first:stop``."""
+    last = np.uint64(len(rows) - 1)
+    for node in range(first, stop):
+        for lane in range(0, counts.shape[1], LANES):
+            total = splat(0.0)
+            for entry in range(starts[node], starts[node + 1]):
+                prefetch(posteriors, rows[min(np.uint64(entry) + _PREFETCH_DISTANCE, last)], lane)
+                total = multiply_add(
+                    splat(totals[entry]), load(posteriors, rows[entry], lane), total
+                )
+            store(counts, node, lane, total)
+
+
+@kernel
 def _accumulate(
     starts: np.ndarray,
     nodes: np.ndarray,
@@ -197,17 +255,16 @@ def _accumulate(
     first: int,
     stop: int,
     log_table: np.ndarray,
-    is_large: bool,
     tile: np.ndarray,
     evidence: np.ndarray,
     counts: np.ndarray,
 ) -> float:
     """Add ``weight * repeats * posterior`` to ``counts``; return the weighted log-likelihood."""
     log_likelihood, width, last = 0.0, log_table.shape[1], np.uint64(len(nodes) - 1)
+    is_large = counts.size > _CACHED_CELLS
     for low in range(first, stop, len(tile)):
         high = min(low + len(tile), stop)
         _fill_posteriors(starts, nodes, repeats, low, high, log_table, log_table, tile, evidence)
-        next_tile = np.uint64(starts[high] - starts[low])
         for row in range(low, high):
             log_likelihood += weights[row] * evidence[0, row - low]
             begin, end = starts[row], starts[row + 1]
@@ -217,10 +274,9 @@ def _accumulate(
                     continue
                 share = posterior * splat(weights[row])
                 for entry in range(begin, end):
-                    if is_large:  # ask early for what comes next, or the wait dominates
-                        here = np.uint64(entry)
-                        prefetch(log_table, nodes[min(here + next_tile, last)], lane)
-                        prefetch(counts, nodes[min(here + _PREFETCH_DISTANCE, last)], lane)
+                    if is_large:
+                        ahead = min(np.uint64(entry) + _PREFETCH_DISTANCE, last)
+                        prefetch(counts, nodes[ahead], lane)
                     node = nodes[entry]
                     added = multiply_add(splat(repeats[entry]), share, load(counts, node, lane))
                     store(counts, node, lane, added)

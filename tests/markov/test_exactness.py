@@ -191,6 +191,20 @@ def test_cutting_the_work_up_changes_only_rounding(monkeypatch, order):
     assert_allclose(scores(), whole, rtol=1e-10)
 
 
+def test_summing_by_gram_equals_summing_by_row(monkeypatch):
+    sessions, weights = random_sessions(100, n_pages=40), np.linspace(0.5, 3, 100)
+
+    def scores():
+        model = sm.MarkovMixture.from_labels(sessions, np.arange(100) % 9, smoothing=0.1)
+        model.set_params(warm_start=True, max_iter=3, tol=0)
+        return model.fit(sessions, sample_weight=weights).score_samples(sessions)
+
+    by_row = scores()
+    monkeypatch.setattr(expectation, "_CACHED_CELLS", 8)
+    monkeypatch.setattr(expectation, "_expect_by_row", None)
+    assert_allclose(scores(), by_row, rtol=1e-11)
+
+
 def test_more_grams_than_the_first_hash_table_holds():
     pages = np.random.default_rng(0).integers(500, size=(2000, 60))
     model = sm.MarkovMixture(1, smoothing=0, end_state=False).fit(pages)
