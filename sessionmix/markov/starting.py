@@ -15,6 +15,7 @@ from sessionmix.markov.tuning import Judge, can_spare_sessions, hold_out, smooth
 
 _SAMPLE_STEPS = 100_000, 2_000_000
 _SAMPLE_STEPS_PER_PARAMETER = 30
+_MAX_SEARCH_CELLS = 8_000_000
 _SEARCH_PSEUDO_COUNT = 0.05
 _WEAK_STRENGTH, _STRONG_STRENGTH = 4.0, 200.0
 _CRISP = 0.97  # mean top posterior
@@ -42,6 +43,8 @@ def find_start(
     """Search on a sample, and return the outcome in terms of ``corpus``."""
     n_parameters = len(corpus.trie.keys) * effort.n_components
     n_steps = np.clip(_SAMPLE_STEPS_PER_PARAMETER * n_parameters, *_SAMPLE_STEPS)
+    if n_parameters > _MAX_SEARCH_CELLS:  # the search holds a dozen tables; a step is at most a row
+        n_steps = min(n_steps, _MAX_SEARCH_CELLS / effort.n_components)
     # However long the sessions are, it takes some hundreds of them to tell kinds apart.
     n_steps = max(n_steps, 100 * effort.n_components * corpus.n_steps / corpus.n_sessions)
     rows, trie, judge = corpus.draw(n_steps, rng), corpus.trie, None
