@@ -46,7 +46,7 @@ def em_pass():
             theirs = np.median([best_seconds(baseline.step, max_runs=1) for _ in range(5)])
             clock = _PassClock()
             model = sm.MarkovMixture(
-                k, n_init=1, split_merge=False, tol=0, max_iter=30, random_state=0
+                k, n_init=1, split_merge=False, tol=0, max_iter=150, random_state=0
             )
             model.set_callbacks(clock).fit(_sessions(name))
             ours = np.median(np.diff(clock.ends))
@@ -108,7 +108,7 @@ def small_calls():
                 partial(theirs.predict_proba, rows[:1]),
             ),
         ):
-            times = [best_seconds(call, budget=1, max_runs=2000) for call in (their_call, our_call)]
+            times = [best_seconds(call, budget=1, max_runs=10**5) for call in (their_call, our_call)]
             print_row(name, k, 1e3 * times[0], 1e3 * times[1], times[0] / times[1])
 
 
