@@ -108,7 +108,9 @@ def small_calls():
                 partial(theirs.predict_proba, rows[:1]),
             ),
         ):
-            times = [best_seconds(call, budget=1, max_runs=10**5) for call in (their_call, our_call)]
+            times = [
+                best_seconds(call, budget=1, max_runs=10**5) for call in (their_call, our_call)
+            ]
             print_row(name, k, 1e3 * times[0], 1e3 * times[1], times[0] / times[1])
 
 
