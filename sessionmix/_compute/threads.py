@@ -14,6 +14,8 @@ Result = TypeVar("Result")
 
 _MAX_POOL_THREADS = 256
 _this_thread = threading.local()
+# Read once, as OpenMP does: starting Dask workers sets it in the client's process too.
+_CAP = os.environ.get("OMP_NUM_THREADS", "")
 
 
 @cache
@@ -23,7 +25,7 @@ def _pool() -> ThreadPoolExecutor:
 
 @cache
 def _usable_cores() -> int:
-    return cpu_count()
+    return max(1, min(int(_CAP), cpu_count())) if _CAP.isdecimal() else cpu_count()
 
 
 if hasattr(os, "register_at_fork"):
@@ -38,10 +40,7 @@ def effective_threads(n_threads: int | None) -> int:
     """
     if getattr(_this_thread, "is_mapping", False):
         return 1
-    if n_threads is not None:
-        return n_threads
-    cap = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(int(cap), _usable_cores())) if cap.isdecimal() else _usable_cores()
+    return _usable_cores() if n_threads is None else n_threads
 
 
 def thread_map(

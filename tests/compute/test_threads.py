@@ -3,6 +3,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from joblib import Parallel, delayed, parallel_config
 
 from sessionmix._compute.partitions import LocalPartitions, balanced_ranges
 from sessionmix._compute.threads import effective_threads, thread_map
@@ -35,10 +36,16 @@ def test_nested_calls_start_no_more_threads():
     assert all(len(used) == 1 for used in thread_map(threads_used, range(4), n_threads=2))
 
 
-def test_the_cap_that_joblib_sets_in_workers_is_respected(monkeypatch):
+@pytest.mark.slow
+def test_the_cap_that_joblib_sets_in_workers_is_respected():
+    with parallel_config("loky", inner_max_num_threads=1):
+        assert Parallel(2)(delayed(effective_threads)(n) for n in (None, 3)) == [1, 3]
+
+
+def test_the_cap_that_dask_leaves_in_its_client_is_ignored(monkeypatch):
+    before = effective_threads(None)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert effective_threads(None) == 1
-    assert effective_threads(3) == 3
+    assert effective_threads(None) == before
 
 
 def test_partitions_sum_named_tuples_and_zip_partitioned_arguments():
