@@ -191,6 +191,7 @@ class SparseMixture(SparseEM):
             low, high = (cumulative[shifts[active] + self.row_starts[pages + i]] for i in (0, 1))
             drawn = cumulative.searchsorted(rng.uniform(low, high), side="right") - 1
             pages = self.pairs[drawn % len(self.pairs)] % self.n_symbols
+            pages[high - low < 1e-9] = boundary  # this component never left that page
             active, pages = active[pages != boundary], pages[pages != boundary]
             steps.append((active, pages))
         session, pages = map(np.concatenate, zip(*steps, strict=True))
