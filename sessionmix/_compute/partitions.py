@@ -119,4 +119,4 @@ def balanced_ranges(offsets: np.ndarray, n_ranges: int) -> list[tuple[int, int]]
 
 def even_marks(start: int, stop: int, n_ranges: int) -> np.ndarray:
     """Return the whole numbers that divide ``start`` to ``stop`` into equal ranges."""
-    return np.linspace(start, stop, n_ranges + 1)[1:-1].astype(np.int64)
+    return int(start) + np.arange(1, n_ranges) * int(stop - start) // n_ranges

@@ -10,8 +10,9 @@ from sessionmix.markov.counting import GramCounts, count_grams, stack_counts
 from sessionmix.markov.expectation import (
     ABSENT,
     Statistics,
+    Terms,
     expect,
-    summarize_posteriors,
+    summarize_rows,
     transpose_if_sparse,
 )
 from sessionmix.markov.grams import (
@@ -112,7 +113,5 @@ def _count_members(
     rows: GramCounts, log_table: np.ndarray, use_weights: bool, n_threads: int | None
 ) -> np.ndarray:
     log_weights = as_lane_table(log_table[: ROOT + 1] * use_weights, ABSENT)
-    labels = summarize_posteriors(
-        rows, as_lane_table(log_table), log_weights, lambda odds, _: odds.argmax(axis=1), n_threads
-    )
+    labels = summarize_rows(rows, as_lane_table(log_table), log_weights, Terms.labels, n_threads)
     return np.bincount(labels, rows.weights, log_table.shape[1])

@@ -54,6 +54,14 @@ class GramCounts(NamedTuple):
         node_of = np.searchsorted(keys, self.keys).astype(np.uint32)
         return self._replace(nodes=node_of.take(self.nodes), keys=keys)
 
+    def merged(self, node_of: np.ndarray, keys: np.ndarray) -> "GramCounts":
+        """Add each column ``n`` to the column ``node_of[n]`` of other ``keys``."""
+        indices = node_of.astype(np.int32).take(self.nodes), self.starts.astype(np.int32)
+        matrix = sparse.csr_array((self.repeats.copy(), *indices), (self.n_rows, len(keys)))
+        matrix.sum_duplicates()
+        starts, nodes = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
+        return GramCounts(starts, nodes, matrix.data, self.weights, keys)
+
     def used_keys(self) -> np.ndarray:
         is_used = np.zeros(len(self.keys), dtype=bool)
         is_used[self.nodes] = True

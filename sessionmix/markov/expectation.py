@@ -17,6 +17,7 @@ from sessionmix._compute.threads import effective_threads, thread_map
 from sessionmix._compute.vectors import (
     LANES,
     exp,
+    is_positive,
     lane_max,
     lane_sum,
     lane_table,
@@ -47,6 +48,37 @@ class Statistics(NamedTuple):
 
     counts: np.ndarray
     log_likelihood: float
+
+
+class Terms(NamedTuple):
+    """Rows laid out as in ``GramCounts``, with the tables that score them."""
+
+    starts: np.ndarray
+    nodes: np.ndarray
+    repeats: np.ndarray
+    log_table: np.ndarray
+    log_weights: np.ndarray
+
+    def posteriors(self) -> np.ndarray:
+        """Return each row's posteriors, padded."""
+        return self._filled_by(_fill_posteriors)[0]
+
+    def log_likelihoods(self) -> np.ndarray:
+        return self._filled_by(_fill_posteriors)[1][0, :-LANES]
+
+    def labels(self) -> np.ndarray:
+        """Return each row's likeliest component, the first of equals."""
+        joint, evidence = self._filled_by(_fill_joint)
+        labels = np.empty(len(joint), dtype=np.intp)
+        _find_highest(joint, evidence, np.arange(float(joint.shape[1]))[None], labels)
+        return labels
+
+    def _filled_by(self, fill: Callable[..., None]) -> tuple[np.ndarray, np.ndarray]:
+        starts, nodes, repeats, log_table, log_weights = self
+        n_rows = len(starts) - 1
+        table, evidence = np.empty((n_rows, log_table.shape[1])), np.zeros((2, n_rows + LANES))
+        fill(starts, nodes, repeats, 0, n_rows, log_table, log_weights, table, evidence)
+        return table, evidence
 
 
 def transpose_if_sparse(rows: GramCounts) -> ByGram | None:
@@ -114,20 +146,18 @@ def _expect_by_row(rows: GramCounts, log_table: np.ndarray, n_threads: int | Non
     return Statistics(tables[0], reduce(add, log_likelihoods))
 
 
-def summarize_posteriors(
+def summarize_rows(
     rows: GramCounts,
     log_table: np.ndarray,
     log_weights: np.ndarray,
-    summarize: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    summarize: Callable[[Terms], np.ndarray],
     n_threads: int | None,
 ) -> np.ndarray:
-    """Return ``summarize(posteriors, log_likelihoods)`` for every row, a block at a time."""
+    """Return what ``summarize`` makes of every row, a block at a time."""
 
     def run(block: tuple[int, int]) -> np.ndarray:
         starts = rows.starts[block[0] : block[1] + 1]
-        return summarize(
-            *weigh_components(starts, rows.nodes, rows.repeats, log_table, log_weights)
-        )
+        return summarize(Terms(starts, rows.nodes, rows.repeats, log_table, log_weights))
 
     n_blocks = (len(rows.nodes) + _ROW_COST * rows.n_rows) * log_weights.size // _MIN_BLOCK_WORK
     if n_blocks < 2:
@@ -137,7 +167,7 @@ def summarize_posteriors(
 
 def log_likelihoods(rows: GramCounts, log_table: np.ndarray, n_threads: int | None) -> np.ndarray:
     """Return the log-likelihood of each row."""
-    return summarize_posteriors(rows, log_table, log_table[:1], lambda _, scores: scores, n_threads)
+    return summarize_rows(rows, log_table, log_table[:1], Terms.log_likelihoods, n_threads)
 
 
 def _cut_blocks(starts: np.ndarray, n_blocks: int) -> list[tuple[int, int]]:
@@ -147,24 +177,8 @@ def _cut_blocks(starts: np.ndarray, n_blocks: int) -> list[tuple[int, int]]:
     return [(int(marks[first]), int(marks[stop])) for first, stop in ranges]
 
 
-def weigh_components(
-    starts: np.ndarray,
-    nodes: np.ndarray,
-    repeats: np.ndarray,
-    log_table: np.ndarray,
-    log_weights: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the padded posteriors and the log-likelihood of rows laid out as in ``GramCounts``."""
-    n_rows = len(starts) - 1
-    posteriors, evidence = np.empty((n_rows, log_table.shape[1])), np.zeros((2, n_rows + LANES))
-    _fill_posteriors(
-        starts, nodes, repeats, 0, n_rows, log_table, log_weights, posteriors, evidence
-    )
-    return posteriors, evidence[0, :n_rows]
-
-
 @kernel
-def _fill_posteriors(
+def _fill_joint(
     starts: np.ndarray,
     nodes: np.ndarray,
     repeats: np.ndarray,
@@ -172,13 +186,12 @@ def _fill_posteriors(
     stop: int,
     log_table: np.ndarray,
     log_weights: np.ndarray,
-    posteriors: np.ndarray,
+    joint: np.ndarray,
     evidence: np.ndarray,
 ) -> None:
-    """Write ``softmax(joint)`` to ``posteriors`` and ``logsumexp(joint)`` to ``evidence[0]``.
+    """Write ``joint``, and its row maxima to ``evidence[0]``, for the rows ``first:stop``.
 
-    For row ``r``, ``joint = log_weights[0] + sum(repeats[e] * log_table[nodes[e]])``. ``evidence``
-    has two rows of whole lanes. The stages are separate loops, so that rows overlap in the CPU.
+    For row ``r``, ``joint = log_weights[0] + sum(repeats[e] * log_table[nodes[e]])``.
     """
     n_rows, width = stop - first, log_table.shape[1]
     one, two, last = np.uint64(1), np.uint64(2), np.uint64(len(nodes) - 2)
@@ -203,10 +216,43 @@ def _fill_posteriors(
                 even = multiply_add(
                     splat(repeats[entry]), load(log_table, nodes[entry], lane), even
                 )
-            store(posteriors, row, lane, even + odd)
+            store(joint, row, lane, even + odd)
             highest = maximum(highest, even + odd)
         evidence[0, row] = lane_max(highest)
 
+
+@kernel
+def _find_highest(
+    joint: np.ndarray, highest: np.ndarray, columns: np.ndarray, labels: np.ndarray
+) -> None:
+    """Write the first of ``columns[0]`` at which each row equals ``highest[0]``, with no branch."""
+    for row in range(len(joint)):
+        negated = splat(ABSENT)
+        for lane in range(0, joint.shape[1], LANES):
+            is_lower = is_positive(splat(highest[0, row]) - load(joint, row, lane))
+            negated = maximum(negated, is_lower * splat(ABSENT) - load(columns, 0, lane))
+        labels[row] = -lane_max(negated)
+
+
+@kernel
+def _fill_posteriors(
+    starts: np.ndarray,
+    nodes: np.ndarray,
+    repeats: np.ndarray,
+    first: int,
+    stop: int,
+    log_table: np.ndarray,
+    log_weights: np.ndarray,
+    posteriors: np.ndarray,
+    evidence: np.ndarray,
+) -> None:
+    """Write ``softmax(joint)`` to ``posteriors`` and ``logsumexp(joint)`` to ``evidence[0]``.
+
+    ``evidence`` has two rows of whole lanes. The stages are separate loops, so that rows overlap
+    in the CPU.
+    """
+    n_rows, width = stop - first, log_table.shape[1]
+    _fill_joint(starts, nodes, repeats, first, stop, log_table, log_weights, posteriors, evidence)
     for row in range(n_rows):
         total = splat(0.0)
         for lane in range(0, width, LANES):

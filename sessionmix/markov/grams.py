@@ -12,15 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sessionmix._compute.jit import kernel
-from sessionmix._compute.partitions import balanced_ranges
+from sessionmix._compute.jit import kernel, subroutine
 from sessionmix.sessions.conversion import match_states
 from sessionmix.sessions.encoding import as_states
 
 ROOT = 0
 """The node of the empty gram. The next nodes are the single symbols: node ``d`` is digit ``d``."""
 
-_NODES_PER_RUN = 40_000
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -76,8 +74,8 @@ class Trie(NamedTuple):
     keys: np.ndarray
     suffix: np.ndarray
     first_child: np.ndarray
-    levels: list[list[tuple[int, int]]]
-    """For each length of context from one up, runs of contexts that threads can share out."""
+    levels: list[tuple[int, int]]
+    """The range of the contexts of each length, from one up."""
 
     @property
     def n_contexts(self) -> int:
@@ -113,15 +111,16 @@ def build_trie(alphabet: Alphabet, observed: Iterable[np.ndarray]) -> Trie:
     suffix = keys % leading_power
     if alphabet.order > 1:  # a single symbol is its own node already
         suffix = np.searchsorted(keys, suffix)
-    bounds = np.searchsorted(keys, powers).tolist()
-    levels = [_runs_of_contexts(first_child, *level) for level in pairwise(bounds)]
+    levels = list(pairwise(np.searchsorted(keys, powers).tolist()))
     return Trie(keys, suffix.astype(np.uint32), first_child.astype(np.uint32), levels)
 
 
-def _runs_of_contexts(first_child: np.ndarray, first: int, stop: int) -> list[tuple[int, int]]:
-    starts = first_child[first : stop + 1]
-    n_runs = min(int(starts[-1] - starts[0]) // _NODES_PER_RUN, 4) * 2
-    return [(first + low, first + high) for low, high in balanced_ranges(starts, n_runs)]
+def forget_order(keys: np.ndarray, alphabet: Alphabet) -> np.ndarray:
+    """Give all grams one context, the first page, except those that start a session."""
+    contexts, last = np.divmod(keys, alphabet.base)
+    return np.where(
+        (contexts == ROOT) | (contexts == alphabet.boundary), keys, alphabet.base + last
+    )
 
 
 def translate_keys(keys: np.ndarray, old: Alphabet, new: Alphabet) -> np.ndarray:
@@ -159,6 +158,12 @@ def find_slot(slots: np.ndarray, keys: np.ndarray, key: int) -> np.uint64:
     while slots[slot] >= 0 and keys[np.uint32(slots[slot])] != key:
         slot = (slot + np.uint64(1)) & mask
     return slot
+
+
+@subroutine
+def find_node(slots: np.ndarray, keys: np.ndarray, base: int, key: int) -> int:
+    """Return the node of a trie's ``key``, or -1. A single symbol needs no search."""
+    return key if key < base else slots[find_slot(slots, keys, key)]
 
 
 @kernel

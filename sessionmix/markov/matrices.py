@@ -70,7 +70,7 @@ def _split_chain(scorer: Scorer, component: int) -> tuple[sparse.csr_array, np.n
         (own, trie.suffix[pairs].astype(np.int64) - 1, starts - starts[0]), (boundary, boundary)
     )
     back_off = np.exp(scorer.log_table[len(trie.keys) + 1 :][:boundary, component])
-    return matrix, back_off, scorer.page_shares[1:, component]
+    return matrix, back_off, np.exp(scorer.log_table[1 : boundary + 1, component])
 
 
 def own_probabilities(scorer: Scorer, component: int) -> np.ndarray:
@@ -91,7 +91,7 @@ def _dense(scorer: Scorer, sources: slice, targets: slice) -> np.ndarray:
     """Return each component's probabilities from one range of digits to another."""
     trie, log_table = scorer.trie, scorer.chains.log_table
     back_off = np.exp(log_table[len(trie.keys) :][sources].T)
-    shares = scorer.page_shares[targets, : scorer.n_components].T
+    shares = np.exp(log_table[targets].T)
     dense = np.multiply(back_off[:, :, None], shares[:, None, :], order="C")
 
     nodes = np.arange(trie.first_child[sources.start], trie.first_child[sources.stop])

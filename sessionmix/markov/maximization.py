@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sessionmix._compute.jit import kernel
-from sessionmix._compute.partitions import sum_in_order
+from sessionmix._compute.partitions import balanced_ranges, sum_in_order
 from sessionmix._compute.threads import thread_map
 from sessionmix._compute.vectors import LANES, lane_table, load, log, multiply_add, splat, store
 from sessionmix.markov.expectation import ABSENT
@@ -13,6 +13,7 @@ from sessionmix.markov.grams import ROOT, Trie
 from sessionmix.markov.priors import Prior
 
 _UNSEEN_PAGE = math.log(1e-9)
+_MIN_SHARED_CELLS = 200_000  # less does not repay waking a thread
 
 
 def fold_counts(trie: Trie, counts: np.ndarray) -> None:
@@ -38,7 +39,8 @@ def update_tilt(prior: Prior, counts: np.ndarray, tilt: np.ndarray) -> np.ndarra
         )
         return totals
 
-    arrivals, exposure = sum_in_order(thread_map(count, trie.levels[0], prior.n_threads))
+    runs = _cut_level(trie, trie.levels[0], counts)
+    arrivals, exposure = sum_in_order(thread_map(count, runs, prior.n_threads))
     _divide_arrivals(prior.frequency, prior.tilt_strength, shares, exposure, arrivals)
     return arrivals
 
@@ -60,10 +62,22 @@ def estimate_table(
             prior.strength, power, counts, shares, log_table,
         )  # fmt: skip
 
-    for runs in trie.levels:
-        thread_map(fill, runs, prior.n_threads)
+    for level in trie.levels:
+        thread_map(fill, _cut_level(trie, level, counts), prior.n_threads)
     _fill_margins(len(tilt), n_nodes, n_components, shares, log_table)
     return log_table
+
+
+def _cut_level(trie: Trie, level: tuple[int, int], counts: np.ndarray) -> list[tuple[int, int]]:
+    """Cut a range of contexts into runs that threads can share out."""
+    if counts.size < _MIN_SHARED_CELLS:
+        return [level]
+    first, stop = level
+    starts = trie.first_child[first : stop + 1]
+    n_nodes = int(starts[-1] - starts[0])
+    # A run may fill tables with a row per page, so it needs many more nodes than that.
+    n_pairs = min(n_nodes * counts.shape[1] // _MIN_SHARED_CELLS, n_nodes // trie.boundary // 4, 4)
+    return [(first + low, first + high) for low, high in balanced_ranges(starts, 2 * n_pairs)]
 
 
 @kernel

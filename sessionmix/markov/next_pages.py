@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from sessionmix._compute.jit import kernel, subroutine
-from sessionmix._compute.vectors import LANES, exp, lane_sum, load, multiply_add, splat, store
-from sessionmix.markov.grams import find_slot
-from sessionmix.markov.scoring import Scorer, Weighed
+from sessionmix._compute.vectors import LANES, lane_sum, load, multiply_add, splat, store
+from sessionmix.markov.expectation import Terms
+from sessionmix.markov.grams import ROOT, find_node
+from sessionmix.markov.scoring import Scorer
 
 
-def read_next_pages(top_k: int, scorer: Scorer, weighed: Weighed) -> np.ndarray:
+def read_next_pages(top_k: int, scorer: Scorer, terms: Terms, histories: np.ndarray) -> np.ndarray:
     """Return for each session the ``top_k`` digits (row 0) and their probabilities (row 1)."""
-    alphabet, (outcomes, ceilings) = scorer.alphabet, scorer.likeliest_outcomes
-    best = np.empty((len(weighed.histories), 2, min(top_k, len(outcomes))))
+    alphabet = scorer.alphabet
+    best = np.empty((len(histories), 2, min(top_k, len(alphabet.states) + alphabet.end_state)))
     _rank_next(
-        weighed.posteriors, weighed.histories, alphabet.n_histories, scorer.slots, *scorer.trie[:3],
-        scorer.log_table, scorer.page_shares, outcomes, ceilings, np.zeros(alphabet.base, np.int64),
-        best,
+        terms.posteriors(), histories, alphabet.n_histories, scorer.slots, *scorer.trie[:3],
+        *scorer.ranking, np.zeros(alphabet.base, np.int64), best,
     )  # fmt: skip
     return best
 
@@ -39,55 +39,47 @@ def _rank_next(
     keys: np.ndarray,
     suffix: np.ndarray,
     first_child: np.ndarray,
-    log_table: np.ndarray,
-    page_shares: np.ndarray,
-    outcomes: np.ndarray,
+    steps: np.ndarray,
+    ranked: np.ndarray,
     ceilings: np.ndarray,
     offered_to: np.ndarray,
     best: np.ndarray,
 ) -> None:
     """Mix the components' next steps by ``posteriors`` (which this uses up), and keep the best.
 
-    Each outcome takes its probability from the longest context that it was observed after. The
-    others are tried from the commonest down, until none could enter the best.
+    Each outcome takes its probability from the longest context that it was observed after. A
+    context's outcomes are tried until none could enter the best; backing off only lowers them.
     """
-    base, width, last = len(offered_to), log_table.shape[1], best.shape[2] - 1
+    base, width, last = len(offered_to), steps.shape[1], best.shape[2] - 1
     for session in range(len(histories)):
         for place in range(last + 1):
             best[session, 1, place] = -1.0
         history, leading_power = histories[session], n_histories // base
-        while slots[find_slot(slots, keys, history)] < 0:
+        while find_node(slots, keys, base, history) < 0:
             history, leading_power = history % leading_power, leading_power // base
-        context = np.uint32(slots[find_slot(slots, keys, history)])
-        while context > 0:
-            for node in range(first_child[context], first_child[context + 1]):
-                digit = keys[node] - keys[context] * base
+        context = np.uint32(find_node(slots, keys, base, history))
+        reach = 1.0
+        while True:
+            for rank in range(first_child[context], first_child[context + 1]):
+                if reach * ceilings[rank] < best[session, 1, last]:
+                    break
+                node = ranked[rank]
+                digit = np.uint32(keys[node] - keys[context] * base)
                 if offered_to[digit] <= session:
                     offered_to[digit] = session + 1
                     mixed = splat(0.0)
                     for lane in range(0, width, LANES):
-                        step = exp(load(log_table, node, lane))
+                        step = load(steps, node, lane)
                         mixed = multiply_add(load(posteriors, session, lane), step, mixed)
                     _offer(best, session, digit, lane_sum(mixed))
-            for lane in range(0, width, LANES):
-                back_off = exp(load(log_table, len(keys) + context, lane))
-                store(posteriors, session, lane, load(posteriors, session, lane) * back_off)
-            context = suffix[context]
-
-        backed_off = splat(0.0)
-        for lane in range(0, width, LANES):
-            backed_off += load(posteriors, session, lane)
-        reach = lane_sum(backed_off)
-        for rank in range(len(outcomes)):
-            if reach * ceilings[rank] < best[session, 1, last]:
+            if context == ROOT:
                 break
-            digit = outcomes[rank]
-            if offered_to[digit] <= session:
-                mixed = splat(0.0)
-                for lane in range(0, width, LANES):
-                    share = load(page_shares, digit, lane)
-                    mixed = multiply_add(load(posteriors, session, lane), share, mixed)
-                _offer(best, session, digit, lane_sum(mixed))
+            total = splat(0.0)
+            for lane in range(0, width, LANES):
+                left = load(posteriors, session, lane) * load(steps, len(keys) + context, lane)
+                store(posteriors, session, lane, left)
+                total += left
+            context, reach = suffix[context], lane_sum(total)
 
 
 @subroutine

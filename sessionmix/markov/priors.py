@@ -101,8 +101,8 @@ def _witten_bell_chain(
     leak, direct = n_successors / total, pooled / total[context]
     chain, lift = np.zeros(len(pooled)), np.zeros(len(pooled))
     chain[: pairs.start] = frequency
-    for runs in trie.levels:
-        nodes = slice(trie.first_child[runs[0][0]], trie.first_child[runs[-1][1]])
+    for first, stop in trie.levels:
+        nodes = slice(trie.first_child[first], trie.first_child[stop])
         shorter = chain[trie.suffix[nodes]]
         lift[nodes] = direct[nodes] / shorter
         chain[nodes] = direct[nodes] + leak[context[nodes]] * shorter

@@ -1,6 +1,7 @@
 """Apply a fitted mixture to sessions, from a single live one to millions."""
 
 from collections.abc import Callable
+from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from sessionmix._compute.jit import frozen, kernel
 from sessionmix._compute.partitions import balanced_ranges
 from sessionmix._compute.threads import thread_map
 from sessionmix._compute.vectors import as_lane_table
-from sessionmix.markov.expectation import ABSENT, weigh_components
+from sessionmix.markov.expectation import ABSENT, Terms
 from sessionmix.markov.grams import (
     ROOT,
     Alphabet,
@@ -18,6 +19,7 @@ from sessionmix.markov.grams import (
     check_same_kind,
     empty_slots,
     fill_slots,
+    find_node,
     find_slot,
 )
 from sessionmix.sessions.container import Sessions
@@ -37,16 +39,19 @@ class Chains(NamedTuple):
     log_table: np.ndarray
 
 
-class Weighed(NamedTuple):
-    """For each session of a block: padded posteriors, log-likelihood and last pages' key."""
+class Ranking(NamedTuple):
+    """The log table as probabilities, and each context's continuations from the likeliest down.
 
-    posteriors: np.ndarray
-    log_likelihoods: np.ndarray
-    histories: np.ndarray
+    A node's *ceiling* is its highest probability in any component.
+    """
+
+    steps: np.ndarray
+    nodes: np.ndarray
+    ceilings: np.ndarray
 
 
-Reader = Callable[["Scorer", Weighed], np.ndarray]
-"""Picks one row of results per session."""
+Reader = Callable[["Scorer", Terms, np.ndarray], np.ndarray]
+"""Makes a row of results per session from its terms, and from the key of its last pages."""
 
 
 class Scorer:
@@ -61,11 +66,6 @@ class Scorer:
         self.log_table[ROOT, self.n_components :] = ABSENT
         self.log_weights = self.log_table[: ROOT + 1]
         self.equal_log_weights = np.where(self.log_weights == ABSENT, ABSENT, 0.0)
-        self.page_shares = as_lane_table(np.exp(chains.log_table[: alphabet.base]))
-        ceilings = self.page_shares[1 : alphabet.base - (not alphabet.end_state)].max(axis=1)
-        ranking = np.argsort(-ceilings, kind="stable")
-        self.likeliest_outcomes = ranking + 1, ceilings[ranking]
-        """Digits by their highest share in any component, and that share."""
         self.slots = empty_slots(len(chains.keys))
         fill_slots(self.slots, self.trie.keys)
         self._digit_of = {page: digit for digit, page in enumerate(alphabet.states.tolist(), 1)}
@@ -78,13 +78,22 @@ class Scorer:
     def __reduce__(self) -> tuple[type, tuple[Chains]]:
         return Scorer, (self.chains,)
 
+    @cached_property
+    def ranking(self) -> Ranking:
+        """Built on first use, as it takes as much room as the model."""
+        steps = np.exp(self.chains.log_table)
+        ceilings = steps[: len(self.trie.keys)].max(axis=1)
+        ceilings[ROOT] = np.inf  # it counts as its own continuation, and must stay in its place
+        nodes = np.lexsort((-ceilings, self.trie.contexts()))
+        return Ranking(as_lane_table(steps), nodes.astype(np.uint32), ceilings[nodes])
+
     def apply(
         self, X: Any, read: Reader, partial: bool, n_threads: int | None, use_weights: bool = True
     ) -> Any:
         """Return what ``read`` makes of each session in ``X``."""
         options = int(self.alphabet.end_state and not partial), use_weights
         if type(X) is list and (live := self._encode_live(X)):
-            return read(self, self._weigh(*live, self._digits, *options))
+            return read(self, *self._trace(*live, self._digits, *options))
         if isinstance(X, PartitionedSessions):
             return X.partitions.concatenate(_apply_in_blocks, self, read, options, n_threads)
         return _apply_in_blocks(as_sessions(X), self, read, options, n_threads)
@@ -115,26 +124,24 @@ class Scorer:
             self._last_match = states, digits
         return digits
 
-    def _weigh(
+    def _trace(
         self,
         codes: np.ndarray,
         offsets: np.ndarray,
         digit_of: np.ndarray,
         n_ends: int,
         use_weights: bool,
-    ) -> Weighed:
+    ) -> tuple[Terms, np.ndarray]:
         n_sessions = len(offsets) - 1
         room = (len(codes) + n_sessions) * (self.alphabet.order + 1)
         starts, nodes = np.empty(n_sessions + 1, np.uint32), np.empty(room, np.uint32)
         repeats, histories = np.empty(room, np.float32), np.empty(n_sessions, np.int64)
-        _trace(
+        _list_terms(
             codes, offsets, digit_of, n_ends, *self._radices, self.slots, self.trie.keys,
             starts, nodes, repeats, histories,
         )  # fmt: skip
         log_weights = self.log_weights if use_weights else self.equal_log_weights
-        return Weighed(
-            *weigh_components(starts, nodes, repeats, self.log_table, log_weights), histories
-        )
+        return Terms(starts, nodes, repeats, self.log_table, log_weights), histories
 
 
 def _apply_in_blocks(
@@ -149,7 +156,7 @@ def _apply_in_blocks(
     def run(block: tuple[int, int]) -> np.ndarray:
         offsets = sessions.offsets[block[0] : block[1] + 1]
         codes = sessions.codes[offsets[0] : offsets[-1]]
-        return read(scorer, scorer._weigh(codes, frozen(offsets - offsets[0]), digit_of, *options))
+        return read(scorer, *scorer._trace(codes, frozen(offsets - offsets[0]), digit_of, *options))
 
     def fill(block: tuple[int, int]) -> None:
         results[block[0] : block[1]] = run(block)
@@ -179,20 +186,20 @@ def add_up_scores(
     return Totals(float((scores * weights).sum()), float(weights.sum()), len(sessions.codes))
 
 
-def read_labels(scorer: Scorer, weighed: Weighed) -> np.ndarray:
-    return weighed.posteriors.argmax(axis=1)
+def read_labels(scorer: Scorer, terms: Terms, histories: np.ndarray) -> np.ndarray:
+    return terms.labels()
 
 
-def read_posteriors(scorer: Scorer, weighed: Weighed) -> np.ndarray:
-    return np.ascontiguousarray(weighed.posteriors[:, : scorer.n_components])
+def read_posteriors(scorer: Scorer, terms: Terms, histories: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(terms.posteriors()[:, : scorer.n_components])
 
 
-def read_log_likelihoods(scorer: Scorer, weighed: Weighed) -> np.ndarray:
-    return weighed.log_likelihoods
+def read_log_likelihoods(scorer: Scorer, terms: Terms, histories: np.ndarray) -> np.ndarray:
+    return terms.log_likelihoods()
 
 
 @kernel
-def _trace(
+def _list_terms(
     codes: np.ndarray,
     offsets: np.ndarray,
     digit_of: np.ndarray,
@@ -226,12 +233,12 @@ def _trace(
                 node, leading_power = slots[find_slot(slots, keys, key)], n_histories
                 while node < 0:
                     if key >= leading_power:
-                        context = slots[find_slot(slots, keys, key // base)]
+                        context = find_node(slots, keys, base, key // base)
                         if context >= 0:
                             nodes[entry] = n_nodes + context
                             entry += one
                         key %= leading_power
-                        node = slots[find_slot(slots, keys, key)]
+                        node = find_node(slots, keys, base, key)
                     leading_power //= base
                 nodes[entry] = node
             entry += one

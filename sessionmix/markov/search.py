@@ -9,8 +9,9 @@ from sessionmix._compute.vectors import padded
 from sessionmix.markov.corpus import Corpus
 from sessionmix.markov.counting import GramCounts
 from sessionmix.markov.em import Estimate, passes, untilted
-from sessionmix.markov.expectation import summarize_posteriors
-from sessionmix.markov.priors import Prior
+from sessionmix.markov.expectation import summarize_rows
+from sessionmix.markov.grams import build_trie, forget_order
+from sessionmix.markov.priors import Prior, Smoothing
 
 _MAX_COMPARED_GRAMS = 2000
 _CHEAP_WORK = 5e6  # cells in a pass, times the moves that may fail in a row
@@ -88,11 +89,28 @@ class Search:
                 break
         return best
 
+    def group_by_pages(self) -> Estimate:
+        """Search for a mixture of page frequencies, in tables with rows for pages, not grams."""
+        corpus, alphabet = self.corpus, self.corpus.alphabet._replace(order=1)
+        keys = forget_order(corpus.trie.keys, alphabet)
+        trie = build_trie(alphabet, [keys])
+        node_of = np.searchsorted(trie.keys, keys)
+        rows = self._rows.merged(node_of, trie.keys)
+        search = Search(rows, corpus.of_rows(rows, trie), self.effort, self._all_steps, self._rng)
+        prior = search.corpus.prior(Smoothing(None)).by_pages_alone()
+        best = search.improved(prior, search.best_start(prior))
+        counts, log_likelihood = corpus.expect(best.log_table(prior)[node_of])
+        return best._replace(counts=counts, log_likelihood=log_likelihood)
+
     def crispness(self, prior: Prior, estimate: Estimate) -> float:
         """Return the mean posterior of a session's likeliest component."""
         log_table = estimate.log_table(prior)
-        tops = summarize_posteriors(
-            self._rows, log_table, log_table, lambda odds, _: odds.max(axis=1), prior.n_threads
+        tops = summarize_rows(
+            self._rows,
+            log_table,
+            log_table[:1],
+            lambda terms: terms.posteriors().max(axis=1),
+            prior.n_threads,
         )
         return float(np.average(tops, weights=self._rows.weights))
 
@@ -131,9 +149,9 @@ class Search:
 
 def _pairs_by_likeness(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Order the pairs of components by Ward's criterion on the roots of their gram shares."""
-    roots = np.sqrt(counts / sizes)
+    roots = np.sqrt((counts / sizes).T, order="C")
     # einsum, because BLAS would leave its own threads spinning beside ours.
-    distances = 1 - np.einsum("gi,gj->ij", roots, roots)
+    distances = 1 - np.einsum("ig,jg->ij", roots, roots)
     costs = distances * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
     is_pair = ~np.tri(len(sizes), dtype=bool)
     return np.argwhere(is_pair)[np.argsort(costs[is_pair].round(6), kind="stable")]

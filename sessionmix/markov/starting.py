@@ -74,7 +74,7 @@ def _start_by_likelihood(search: Search, smoothing: Smoothing) -> Start:
     prior = prior.with_strength(max(prior.strength, _SEARCH_PSEUDO_COUNT))
     best = search.improved(prior, search.best_start(prior), is_thorough=True)
     # Groups on separate pages fit no better than a blend of them, so they win a tie.
-    groups = _group_by_pages(search, search.corpus.prior(Smoothing(None)))
+    groups = search.group_by_pages()
     groups = search.settle(prior, groups.moved_to(prior))
     return Start(smoothing, groups if groups.log_likelihood > best.log_likelihood - 1 else best)
 
@@ -82,7 +82,7 @@ def _start_by_likelihood(search: Search, smoothing: Smoothing) -> Start:
 def _start_from_few(search: Search, smoothing: Smoothing) -> Start:
     """Group by pages, unless the order of pages explains more than fitting noise would."""
     prior = search.corpus.prior(Smoothing(None))
-    groups = _group_by_pages(search, prior)
+    groups = search.group_by_pages()
     if _share_on_own_pages(prior, groups) <= _APART:
         free = search.improved(prior, search.best_start(prior))
         n_free = np.count_nonzero(search.corpus.pooled) - prior.trie.boundary
@@ -121,7 +121,7 @@ def _start_by_judge(search: Search, judge: Judge) -> Start:
     def better(*candidates: _Candidate) -> _Candidate:
         return max(candidates, key=lambda candidate: round(judge.total(candidate.scores), 6))
 
-    groups = _group_by_pages(search, prior)
+    groups = search.group_by_pages()
     weak, strong = prior.with_strength(_WEAK_STRENGTH), prior.with_strength(_STRONG_STRENGTH)
     best = better(
         adapted(strong, search.settle(strong, groups.moved_to(prior), 12)),
@@ -143,11 +143,6 @@ def _start_by_judge(search: Search, judge: Judge) -> Start:
             return Start(smoothing, groups, is_by_pages=True)
     trust, _ = judge.trust(best.prior, best.estimate)
     return Start(smoothing.with_trust(best.prior.strength, trust, corpus.n_sessions), best.estimate)
-
-
-def _group_by_pages(search: Search, prior: Prior) -> Estimate:
-    by_pages = prior.by_pages_alone()
-    return search.improved(by_pages, search.best_start(by_pages))
 
 
 def _share_on_own_pages(prior: Prior, estimate: Estimate) -> float:

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import block_diag
 
 import sessionmix as sm
-from sessionmix.markov import expectation, grams
+from sessionmix.markov import expectation, maximization
 from sessionmix.sessions import partitioned
 from tests import naive
 
@@ -159,7 +159,7 @@ def test_the_thread_count_changes_no_bit(monkeypatch, order):
     monkeypatch.setattr(partitioned, "VIEWS_PER_PARTITION", 700)
     monkeypatch.setattr(expectation, "_MIN_BLOCK_WORK", 3000)
     monkeypatch.setattr(expectation, "_CACHED_CELLS", 300)
-    monkeypatch.setattr(grams, "_NODES_PER_RUN", 100)
+    monkeypatch.setattr(maximization, "_MIN_SHARED_CELLS", 100)
     sessions = random_sessions(1500, n_pages=30)
     first, *others = (
         sm.MarkovMixture(3, order=order, n_init=1, random_state=0, n_threads=n).fit(sessions)
@@ -187,7 +187,7 @@ def test_cutting_the_work_up_changes_only_rounding(monkeypatch, order):
     views_per_partition = 2000
     monkeypatch.setattr(expectation, "_MIN_BLOCK_WORK", 3000)
     monkeypatch.setattr(expectation, "_CACHED_CELLS", 300)
-    monkeypatch.setattr(grams, "_NODES_PER_RUN", 100)
+    monkeypatch.setattr(maximization, "_MIN_SHARED_CELLS", 100)
     assert_allclose(scores(), whole, rtol=1e-10)
 
 
