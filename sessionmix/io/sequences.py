@@ -257,7 +257,7 @@ def _join(parts: list[_Lines]) -> _Lines:
     if len(parts) == 1:
         return parts[0]
     starts = offsets_of(np.array([len(part.labels) for part in parts]))
-    shared, labels = factorize(chain.from_iterable(part.labels for part in parts), starts[-1])
+    shared, labels = factorize([label for part in parts for label in part.labels])
     codes = [shared[start:].take(part.codes) for start, part in zip(starts, parts, strict=False)]
     return _Lines(np.concatenate(codes), np.concatenate([part.lengths for part in parts]), labels)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sessionmix._compute.threads import thread_map
 from sessionmix._support.progress import Task
 from sessionmix.markov.corpus import Corpus, read_corpus
 from sessionmix.markov.counting import GramCounts, count_grams, stack_counts
@@ -137,24 +138,29 @@ def fit_from_labels(
 ) -> Outcome:
     """Estimate a component from the sessions of each label, numbered from 0."""
     corpus = settings.read(as_partitioned(sessions, settings.n_threads), None)
-    groups = [
-        count_grams(sessions[labels == label], None, corpus.alphabet).renumbered(corpus.trie.keys)
-        for label in range(settings.n_components)
-    ]
 
-    def estimate_from(parts: Sequence[GramCounts]) -> Estimate:
+    def count_group(label: int) -> GramCounts:
+        counted = count_grams(sessions[labels == label], None, corpus.alphabet)
+        return counted.renumbered(corpus.trie.keys)
+
+    groups = thread_map(count_group, range(settings.n_components), settings.n_threads)
+
+    def estimate_from(parts: Sequence[GramCounts], smoothing: Smoothing) -> Estimate:
         counts = np.column_stack([corpus.of_rows(part, corpus.trie).pooled for part in parts])
         prior = corpus.prior(smoothing, counts.sum(axis=1))
         return untilted(corpus.trie, counts).retilted(prior, 10)
 
-    smoothing = Smoothing(settings.pseudo_count)
-    if settings.pseudo_count is None:
-        smoothing = smoothing_for_few(stack_counts(groups))
-    if settings.pseudo_count is None and can_spare_sessions(corpus):
-        rests, helds = zip(*(hold_out(group, rng) for group in groups), strict=True)
-        if (held := stack_counts(helds)).n_rows:
-            smoothing = _judged_smoothing(Judge(held), corpus, estimate_from(rests))
-    fit = _conclude(corpus, corpus.prior(smoothing), estimate_from(groups), smoothing)
+    def auto_smoothing() -> Smoothing:
+        if can_spare_sessions(corpus):
+            rests, helds = zip(*(hold_out(group, rng) for group in groups), strict=True)
+            if (held := stack_counts(helds)).n_rows:
+                rest = estimate_from(rests, Smoothing(None))
+                return _judged_smoothing(Judge(held), corpus, rest)
+        return smoothing_for_few(stack_counts(groups))
+
+    is_auto = settings.pseudo_count is None
+    smoothing = auto_smoothing() if is_auto else Smoothing(settings.pseudo_count)
+    fit = _conclude(corpus, corpus.prior(smoothing), estimate_from(groups, smoothing), smoothing)
     return Outcome(fit, converged=True)
 
 

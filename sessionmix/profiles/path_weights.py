@@ -57,9 +57,9 @@ def fit_path_weighting(
         pages, medians, counts = map(np.concatenate, zip(*found, strict=True))
         if medians.any():
             factors = ("view_time",) if "auto" in factors else factors
-            overall = _medians(np.zeros_like(pages), medians, counts)[1][0]
+            overall = _medians(pages, np.zeros(n_pages), medians, counts)[1][0]
             if len(found) > 1:
-                pages, medians, _ = _medians(pages, medians, counts)
+                pages, medians, _ = _medians(pages, np.arange(n_pages), medians, counts)
             median_times = np.full(n_pages, overall)
             median_times[pages] = medians
         elif "auto" in factors:
@@ -117,28 +117,23 @@ def _median_times(
 ) -> tuple[np.ndarray, ...]:
     if sessions.view_times is None:
         return page_of_state[:0], _UNUSED, _UNUSED
-    pages = page_of_state.take(sessions.codes)
-    is_known = (pages >= 0) & (sessions.view_times >= 0)
-    if weights is not None:
-        weights = np.repeat(weights, sessions.lengths)
-        is_known &= weights > 0
-        weights = weights[is_known]
-    return _medians(pages[is_known], sessions.view_times[is_known], weights)
+    per_view = None if weights is None else np.repeat(weights, sessions.lengths)
+    return _medians(sessions.codes, page_of_state, sessions.view_times, per_view)
 
 
 def _medians(
-    pages: np.ndarray, times: np.ndarray, weights: np.ndarray | None
+    codes: np.ndarray, page_of_code: np.ndarray, times: np.ndarray, weights: np.ndarray | None
 ) -> tuple[np.ndarray, ...]:
-    """Return the distinct pages, the weighted median of each one's times, and its weight."""
-    if not len(pages):
-        return pages, _UNUSED, _UNUSED
-    # One sort of integers does it: the page goes in the high bits of each key, in place of the
-    # time's sign and its last few digits.
-    page_bits = max(1, int(pages.max()).bit_length())
-    keys = np.abs(times).view(np.uint64)
-    keys >>= page_bits - 1
-    keys |= pages.astype(np.uint64) << (64 - page_bits)
-    counts = np.bincount(pages)
+    """Return the pages with known times, the weighted median of each one's, and its weight."""
+    if weights is not None:
+        is_kept = (page_of_code[codes] >= 0) & (times >= 0) & (weights > 0)
+        codes, times, weights = codes[is_kept], times[is_kept], weights[is_kept]
+    keys = np.empty(len(codes), dtype=np.uint64)
+    counts = np.zeros(max(2, int(page_of_code.max()) + 1), dtype=np.int64)
+    page_bits, times = (len(counts) - 1).bit_length(), frozen(times, np.float64)
+    codes, page_of_code = frozen(codes, np.int32), frozen(page_of_code, np.int32)
+    _key_times(codes, page_of_code, times, times.view(np.uint64), page_bits, keys, counts)
+    keys = keys[: counts.sum()]
     distinct = counts.nonzero()[0]
     ends = counts.cumsum()[distinct]
     starts = ends - counts[distinct]
@@ -153,6 +148,32 @@ def _medians(
         middles = [middle.clip(starts, ends - 1) for middle in middles]
     low, high = (keys[middles] << page_bits >> 1).view(np.float64)
     return distinct, (low + high) / 2, totals
+
+
+@kernel
+def _key_times(
+    codes: np.ndarray,
+    page_of_code: np.ndarray,
+    times: np.ndarray,
+    time_bits: np.ndarray,
+    page_bits: int,
+    keys: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Give each known time an integer that sorts by page, then by time, and count them by page.
+
+    The page goes in the high bits, in place of the time's sign and its last few digits.
+    """
+    n_keys, one, shift = np.uint64(0), np.uint64(1), np.uint64(page_bits)
+    for view in range(len(codes)):
+        page = page_of_code[np.uint32(codes[view])]
+        if page >= 0:
+            is_known = times[view] >= 0
+            keys[n_keys] = (
+                np.uint64(page) << np.uint64(64 - page_bits) | time_bits[view] << one >> shift
+            )
+            counts[np.uint32(page)] += is_known
+            n_keys += np.uint64(is_known)
 
 
 @kernel

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sessionmix._compute.jit import kernel
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.factorizing import renumber
 
@@ -30,10 +31,15 @@ def count_views(sessions: Sessions, weights: np.ndarray | None = None) -> np.nda
     if weights is not None and not weights.all():
         sessions = sessions[weights > 0]
     counts = np.zeros(len(sessions.states), dtype=np.int64)
-    step = max(2**16, 8 * len(counts))  # bincount first widens all that it is given
-    for start in range(0, len(sessions.codes), step):
-        counts += np.bincount(sessions.codes[start : start + step], minlength=len(counts))
+    _count_codes(sessions.codes, counts)
     return counts
+
+
+@kernel
+def _count_codes(codes: np.ndarray, counts: np.ndarray) -> None:
+    """``bincount`` would first widen the codes, and check each."""
+    for view in range(len(codes)):
+        counts[np.uint32(codes[view])] += 1
 
 
 def relabel(sessions: Sessions, new_codes: np.ndarray, states: np.ndarray) -> Sessions:

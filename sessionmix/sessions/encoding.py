@@ -180,7 +180,7 @@ def _encode_nested(rows: list[Any]) -> Encoded:
     if encoded := _encode_small_integers(rows):
         return encoded
     kinds = set(map(type, rows))
-    if kinds == {np.ndarray} and (encoded := _encode_integer_arrays(rows)):
+    if kinds == {np.ndarray} and (encoded := _encode_arrays(rows)):
         return encoded
     if not kinds <= {list, tuple}:
         rows = [_as_list(index, row) for index, row in enumerate(rows)]
@@ -221,11 +221,21 @@ def _encode_small_integers(rows: list[Any]) -> Encoded | None:
     return _encode_integers(values.compress(is_page), lengths)
 
 
-def _encode_integer_arrays(rows: Sequence[np.ndarray]) -> Encoded | None:
-    if set(map(attrgetter("dtype.kind", "ndim"), rows)) != {("i", 1)}:
+def _encode_arrays(rows: Sequence[np.ndarray]) -> Encoded | None:
+    """Encode arrays of integers or of objects, as pandas holds a list column, or return None."""
+    if set(map(attrgetter("dtype.kind", "ndim"), rows)) not in ({("i", 1)}, {("O", 1)}):
         return None
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-    return _encode_integers(np.concatenate(rows), lengths) if lengths.all() else None
+    if not lengths.all():
+        return None
+    pages = np.concatenate(rows)
+    if pages.dtype != object:
+        return _encode_integers(pages, lengths)
+    try:
+        codes, labels = factorize(pages)
+    except TypeError:  # a page that cannot be hashed
+        return None
+    return with_sorted_states(codes, offsets_of(lengths), labels)
 
 
 def _encode_integers(pages: np.ndarray, lengths: np.ndarray) -> Encoded:

@@ -7,12 +7,15 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
 from sessionmix._compute.jit import frozen, kernel
+from sessionmix._compute.partitions import balanced_ranges, sum_in_order
+from sessionmix._compute.threads import thread_map
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.factorizing import factorize, factorize_in_order
 from sessionmix.validation.decomposition import inverse
 
 MAX_CELLS = 200_000_000
 MAX_CLUSTERS = 10_000
+_MIN_BLOCK_VIEWS = 2**18
 
 
 @dataclass(frozen=True)
@@ -61,16 +64,18 @@ def number_clusters(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return clusters, rank[codes]
 
 
-def count_visits(sessions: Sessions, labels: np.ndarray) -> Visits:
+def count_visits(sessions: Sessions, labels: np.ndarray, n_threads: int | None) -> Visits:
     """Count the views of each cluster in one pass."""
     clusters, rows = number_clusters(labels)
-    counts = visit_counts(sessions, rows, len(clusters))
+    counts = visit_counts(sessions, rows, len(clusters), n_threads)
     entries, exits = np.zeros((2, len(sessions.states)), dtype=np.int64)
     _count_ends(sessions.codes, sessions.offsets, entries, exits)
     return Visits(clusters, counts, entries, exits)
 
 
-def visit_counts(sessions: Sessions, rows: np.ndarray, n_rows: int) -> np.ndarray:
+def visit_counts(
+    sessions: Sessions, rows: np.ndarray, n_rows: int, n_threads: int | None = 1
+) -> np.ndarray:
     """Return :attr:`Visits.counts` for sessions whose clusters are numbered below ``n_rows``."""
     if rows.shape != sessions.shape:
         raise ValueError(
@@ -84,8 +89,15 @@ def visit_counts(sessions: Sessions, rows: np.ndarray, n_rows: int) -> np.ndarra
             f"{MAX_CLUSTERS:,} clusters and {MAX_CELLS:,} cells. Check that the labels are "
             "clusters, or group the pages with a PageCategorizer."
         )
-    counts = np.zeros((n_rows, n_columns), dtype=np.int64)
-    _count(sessions.codes, sessions.offsets, frozen(rows, np.int32), counts)
+
+    def count(block: tuple[int, int]) -> np.ndarray:
+        (first, stop), own = block, np.zeros((n_rows, n_columns), dtype=np.int64)
+        _count(sessions.codes, sessions.offsets[first:], frozen(rows[first:stop], np.int32), own)
+        return own
+
+    # Each block fills a table of its own, so it needs many more views than that has cells.
+    n_blocks = min(len(sessions.codes) // (_MIN_BLOCK_VIEWS + 8 * n_rows * n_columns), 16)
+    counts = sum_in_order(thread_map(count, balanced_ranges(sessions.offsets, n_blocks), n_threads))
     counts[:, -1] = counts[:, 0]
     return counts
 

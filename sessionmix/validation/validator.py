@@ -187,7 +187,7 @@ class ChiSquareClusterValidator(
         with self._fit_task(2) as task:
             with task.subtask("cluster"):
                 estimator, labels = self._cluster(X, y, data, rng)
-                visits = _tabulate(data, estimator, labels)
+                visits = _tabulate(data, estimator, labels, self.n_threads)
             with task.subtask("test"):
                 verdict = self._test(data, visits, rng)
 
@@ -282,7 +282,7 @@ class ChiSquareClusterValidator(
             raise ValueError("A validator made by from_table knows no pages. Fit one on sessions.")
         visits = visits.with_rows(self.clusters_)
         positions = match_states(self.states_, data.states)
-        counts = visits.counts[:, np.r_[0, positions + 1, -1]]
+        counts = visits.counts.take(np.r_[0, positions + 1, -1], axis=1)
         counts[:, 1:-1][:, positions < 0] = 0
         return self._labelled(equilibrium_table(counts), visits.clusters)
 
@@ -302,14 +302,14 @@ class ChiSquareClusterValidator(
 
     def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
         """Score a fitted ``estimator`` as :meth:`score` would, for use as ``scoring=``."""
-        visits = _tabulate(as_partitioned(X, self.n_threads), estimator, None)
+        visits = _tabulate(as_partitioned(X, self.n_threads), estimator, None, self.n_threads)
         return pearson(equilibrium_table(visits.counts)).cramers_v
 
     def _visits(self, X: Any, y: Any) -> tuple[PartitionedSessions, Visits]:
         check_is_fitted(self)
         data = as_partitioned(X, self.n_threads)
         labels = _check_labels(y, len(data)) if self.estimator_ is None else None
-        return data, _tabulate(data, self.estimator_, labels)
+        return data, _tabulate(data, self.estimator_, labels, self.n_threads)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return ``column_names_``."""
@@ -344,15 +344,17 @@ class ChiSquareClusterValidator(
         return tags
 
 
-def _tabulate(data: PartitionedSessions, estimator: Any, labels: np.ndarray | None) -> Visits:
+def _tabulate(
+    data: PartitionedSessions, estimator: Any, labels: np.ndarray | None, n_threads: int | None
+) -> Visits:
     """Sum the visits where the partitions are, labelling them there if need be."""
     if labels is not None:
-        return data.partitions.sum(count_visits, data.spread(labels))
-    return data.partitions.sum(_count_predicted_visits, estimator)
+        return data.partitions.sum(count_visits, data.spread(labels), n_threads)
+    return data.partitions.sum(_count_predicted_visits, estimator, n_threads)
 
 
-def _count_predicted_visits(sessions: Any, estimator: Any) -> Visits:
-    return count_visits(sessions, np.asarray(estimator.predict(sessions)))
+def _count_predicted_visits(sessions: Any, estimator: Any, n_threads: int | None) -> Visits:
+    return count_visits(sessions, np.asarray(estimator.predict(sessions)), n_threads)
 
 
 def _check_labels(y: Any, n_sessions: int) -> np.ndarray:

@@ -12,6 +12,9 @@ from scipy.linalg import block_diag
 
 import sessionmix as sm
 from sessionmix.markov import expectation, maximization
+from sessionmix.markov.corpus import read_corpus
+from sessionmix.markov.priors import Smoothing
+from sessionmix.markov.search import Effort, Search
 from sessionmix.sessions import partitioned
 from tests import naive
 
@@ -189,6 +192,20 @@ def test_cutting_the_work_up_changes_only_rounding(monkeypatch, order):
     monkeypatch.setattr(expectation, "_CACHED_CELLS", 300)
     monkeypatch.setattr(maximization, "_MIN_SHARED_CELLS", 100)
     assert_allclose(scores(), whole, rtol=1e-10)
+
+
+@pytest.mark.parametrize("end_state", [True, False])
+@pytest.mark.parametrize("order", [1, 2])
+def test_grouping_by_pages_in_small_tables_equals_doing_so_on_the_grams(order, end_state):
+    data = partitioned.as_partitioned(random_sessions(300, n_pages=12))
+    corpus = read_corpus(data, None, order, end_state, 1)
+    prior = corpus.prior(Smoothing(None)).by_pages_alone()
+    on_pages, on_grams = (
+        Search(corpus.partitions.parts[0], corpus, Effort(3, 1, False), corpus.n_steps, rng)
+        for rng in map(np.random.default_rng, (0, 0))
+    )
+    expected = corpus.expect(on_grams.best_start(prior).log_table(prior)).counts
+    assert_allclose(on_pages.group_by_pages().counts[:, :3], expected[:, :3], atol=1e-6)
 
 
 def test_summing_by_gram_equals_summing_by_row(monkeypatch):

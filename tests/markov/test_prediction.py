@@ -35,6 +35,16 @@ def test_an_unseen_page_is_no_evidence_for_any_component(model):
     assert model.score_samples([["new"]], partial=True)[0] == pytest.approx(math.log(1e-9))
 
 
+@pytest.mark.parametrize("n_components", [1, 8, 19])
+def test_the_label_is_the_likeliest_component_and_the_first_of_equals(planted, n_components):
+    X = list(planted[0][:400])
+    labels = np.arange(400) % n_components
+    model = sm.MarkovMixture.from_labels(X, labels, smoothing=0.1)
+    assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))
+    twins = sm.MarkovMixture.from_labels(X * 2, [*labels, *labels + n_components], smoothing=0.1)
+    assert_array_equal(twins.predict(X), model.predict(X))
+
+
 def test_live_sessions_batches_and_blocks_agree(planted, model, monkeypatch):
     X = planted[0][:200]
     one_by_one = np.concatenate([model.predict_proba([session]) for session in X])
@@ -111,11 +121,15 @@ def test_the_matrices_are_the_model(end_state, smoothing):
     assert_allclose(model.stationary_.sum(axis=1), 1)
 
 
-def test_the_best_next_pages_of_a_large_site_head_the_full_ranking():
+@pytest.mark.parametrize("end_state", [True, False])
+@pytest.mark.parametrize("order", [1, 3])
+def test_the_best_next_pages_of_a_large_site_head_the_full_ranking(order, end_state):
     X, labels = sm.datasets.make_markov_sessions(
         900, n_components=9, n_pages=300, max_successors=3, random_state=0
     )
-    model = sm.MarkovMixture.from_labels(X, labels, random_state=0)
+    model = sm.MarkovMixture.from_labels(
+        X, labels, order=order, end_state=end_state, random_state=0
+    )
     everything = model.predict_next(X, top_k=1000)[1]
     assert_allclose(everything.sum(axis=1), 1)
     assert_array_equal(model.predict_next(X, top_k=8)[1], everything[:, :8])

@@ -87,7 +87,9 @@ def test_numeric_matrices(dtype):
         ([1], [1, None], "has a null page"),
     ],
 )
-@pytest.mark.parametrize("holder", ["lists", "pandas", "pandas arrow", "polars", "arrow"])
+@pytest.mark.parametrize(
+    "holder", ["lists", "pandas", "pandas of arrays", "pandas arrow", "polars", "arrow"]
+)
 def test_nulls_are_refused_with_their_index(holder, good, bad, message, n_before):
     with pytest.raises(ValueError, match=f"Session {n_before} {message}"):
         Sessions(HOLDERS[holder]([good] * n_before + [bad, good, bad]))

@@ -31,6 +31,7 @@ from sessionmix import (
     sessionize,
 )
 from sessionmix.datasets import make_markov_sessions
+from sessionmix.validation import contingency
 from tests.validation.remote import as_remote
 
 Validator = partial(ChiSquareClusterValidator, random_state=0)
@@ -217,6 +218,13 @@ def test_the_seed_fixes_everything_on_any_number_of_threads():
     first, second = ((one.chain_pvalue_, one.page_pvalue_, one.gain_) for one in results)
     assert first == second
     assert 0.001 < min(first[:2]) < 1
+
+
+def test_blocks_on_threads_count_every_view_once(sessions, monkeypatch):
+    labels = np.arange(len(sessions)) % 3
+    whole = Validator().fit(sessions, labels).contingency_table_
+    monkeypatch.setattr(contingency, "_MIN_BLOCK_VIEWS", 1)
+    assert_array_equal(Validator(n_threads=3).fit(sessions, labels).contingency_table_, whole)
 
 
 def test_partitions_elsewhere_are_all_counted_and_sampled_for_the_verdict(sessions):
