@@ -26,6 +26,7 @@ _OTHER_LINES = {
     ),
     r"[a-z]{2} [a-z]+[.!?](?: [A-Z]|$)": "It looks like prose.",
 }
+_EPOCH = re.compile(r"(?:[6-9]|[12]\d)\d{8}(?:\.\d+|(?:\d{3}){0,3})")
 _COLUMN_NAME = re.compile(
     r"(?:(?:session|user|visit|visitor)[ _]?)?id|sequences?|sessions?|paths?|time(?:stamp)?",
     re.IGNORECASE,
@@ -137,6 +138,16 @@ def looks_like_ids(codes: np.ndarray, offsets: np.ndarray) -> bool:
     pages = set(others.tolist())
     is_apart = pages.isdisjoint(firsts) or (n_lines >= 20 and len(pages) < n_lines)
     return is_apart and 2 * len(pages) < len(others)
+
+
+def looks_like_events(codes: np.ndarray, offsets: np.ndarray, labels: list[str]) -> bool:
+    """Whether the lines form a table in which some columns, but not all, hold epoch times."""
+    widths = np.diff(offsets[:21])
+    if len(widths) < 3 or (widths != widths[0]).any():
+        return False
+    columns = codes[offsets[1] : offsets[len(widths)]].reshape(-1, widths[0]).T.tolist()
+    are_times = [all(_EPOCH.fullmatch(labels[code]) for code in column) for column in columns]
+    return any(are_times) and not all(are_times)
 
 
 def _is_number(label: str) -> bool:

@@ -21,6 +21,7 @@ from sessionmix.io.sequence_layout import (
     COMMENT,
     Layout,
     find_layout,
+    looks_like_events,
     looks_like_header,
     looks_like_ids,
 )
@@ -151,6 +152,11 @@ def _read(
     offsets = offsets_of(lines.lengths[lines.lengths > 0])
     if len(offsets) == 1:
         raise ValueError("It holds no sessions.")
+    if ids is None and not layout.is_spmf and looks_like_events(lines.codes, offsets, lines.labels):
+        raise ValueError(
+            "One of its columns holds times, as events do. Load the table with pandas or polars "
+            "and call sessionize, or pass ids=False if these numbers are pages."
+        )
     if (
         header is None
         and not layout.names

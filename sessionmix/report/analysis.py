@@ -30,6 +30,7 @@ _FEWEST_TO_CHOOSE_K = 4
 _MOST_TO_CHOOSE_K = 100_000
 _MOST_UNGROUPED_PAGES = 30
 _MOST_IN_OTHER = 0.25
+_WHOLE_PATH = 1000
 _LONG_WORK_VIEWS = 30_000
 
 
@@ -58,7 +59,8 @@ def analyze(
         The number of clusters, or the numbers to choose from. By default 1 to 10.
     categories : "auto", None, PageCategorizer or its rules, default="auto"
         ``"auto"`` groups more than 30 URLs by their first folder, if 30 such groups hold three
-        quarters of the views and there is no ``site``. None keeps the pages.
+        quarters of the views and there is no ``site``; or else by their path, if they have queries.
+        None keeps the pages.
     site : Site, optional
         With it, sessions are clustered by the content and links of their pages
         (:class:`MultiModalBisectingKMeans`), and the number is chosen by stability. Without,
@@ -136,13 +138,19 @@ def _fit_categorizer(sessions: Sessions, categories: Any, site: Site | None) -> 
         return None
     categorizer = PageCategorizer().fit(sessions)
     keeps_most = categorizer.other_views_ <= _MOST_IN_OTHER * len(sessions.codes)
-    return categorizer if keeps_most and len(categorizer.categories_) > 2 else None
+    if keeps_most and len(categorizer.categories_) > 2:
+        return categorizer
+    # As read_log does: a query often differs for every visitor.
+    whole_paths = PageCategorizer(depth=_WHOLE_PATH, max_categories=None)
+    has_queries = any("?" in page and "=" in page for page in sessions.states)
+    return whole_paths.fit(sessions) if has_queries else None
 
 
 def _category_note(sessions: Sessions, categorizer: Any) -> str:
     if categorizer is None:
         return "Pages are taken as they are, without categories."
-    rule = "by folder" if categorizer.rules is None else "by the given rules"
+    by_url = "by path" if categorizer.depth == _WHOLE_PATH else "by folder"
+    rule = by_url if categorizer.rules is None else "by the given rules"
     groups = counted(len(categorizer.categories_), "group")
     note = f"The {len(sessions.states):,} pages are put {rule} into {groups}"
     if not categorizer.other_views_:

@@ -27,6 +27,7 @@ from sessionmix.report.segments import STRIP_LENGTH, describe_outcome, describe_
 from sessionmix.report.summary import summarize
 from sessionmix.sessions.conversion import as_sessions
 from sessionmix.sessions.partitioned import as_partitioned
+from sessionmix.validation.clusterers import declared_clusters
 from sessionmix.validation.trials import allowing_fewer_clusters
 from sessionmix.validation.validator import ChiSquareClusterValidator
 
@@ -166,7 +167,10 @@ class ClusterReport:
         return self.selector is not None and self.selector.n_clusters_ == 1 < self.n_clusters
 
     def _finding(self) -> Finding:
-        return state_finding(self.n_clusters, len(self.sessions), self.selector, self.validator)
+        n_empty = len(declared_clusters(self._clusterer, self._counts.clusters)) - self.n_clusters
+        return state_finding(
+            self.n_clusters, n_empty, len(self.sessions), self.selector, self.validator
+        )
 
     def __str__(self) -> str:
         finding, summary = self._finding(), self.summary

@@ -39,7 +39,9 @@ class Finding(NamedTuple):
     sentences: list[str]
 
 
-def state_finding(n_clusters: int, n_sessions: int, selector: Any, test: Any) -> Finding:
+def state_finding(
+    n_clusters: int, n_empty: int, n_sessions: int, selector: Any, test: Any
+) -> Finding:
     """Sum up what ``selector`` chose and the validator ``test`` found. Either may be None."""
     chose_one = selector is not None and selector.n_clusters_ == 1
     if n_clusters == 1:
@@ -58,7 +60,10 @@ def state_finding(n_clusters: int, n_sessions: int, selector: Any, test: Any) ->
             "No evidence of distinct segments", status, False, [shown, reason, *_caveat(n_sessions)]
         )
     sentences = [reason]
-    if selector is None:
+    if selector is None and n_empty:
+        given = n_clusters + n_empty
+        sentences.append(f"{given} were asked for, and {n_empty} of those got no session.")
+    elif selector is None:
         sentences.append("Their number was given, not chosen from the data.")
     elif selector.at_edge_ and selector.n_clusters_ == n_clusters:
         sentences.append(f"{n_clusters} is the most that was tried, so there may be more.")

@@ -18,7 +18,7 @@ _ADDRESS = re.compile(
     # An e-mail address (but not logo@2x.png), or what may be an IPv4 or IPv6 address.
     r"(?P<mail>(?<![\w.+-])[\w.+-]+(?:@|%40)(?!\dx\.)[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,})"
     r"|(?<!\d)(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)"
-    r"|(?<![\w:])(?:[0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f]{1,4}(?![\w:]|\.\d)"
+    r"|(?<!\w)(?=[:A-Fa-f]{0,34}\d)(?:[0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f]{0,4}(?![\w:]|\.\d)"
 )
 _WORD = re.compile(r"[^\W_]+")
 _AROUND_AN_ID = string.punctuation + string.whitespace

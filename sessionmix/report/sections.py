@@ -119,7 +119,8 @@ def choice(selector: Any, n_clusters: int) -> dict[str, Any] | None:
         text += "Each was fitted to many random samples of the sessions: real segments come out "
         text += "alike every time. "
         is_stable = selector.n_clusters_ > 1
-        text += f"The choice is {selector.n_clusters_}." if is_stable else "None was stable."
+        no_choice = "None agreed both well and clearly better than shuffled data did."
+        text += f"The choice is {selector.n_clusters_}." if is_stable else no_choice
         figures = [
             _half_figure(
                 "agreement",
@@ -190,9 +191,9 @@ def maps(counts: ClusterCounts, table: Any, names: Sequence[str]) -> list[Figure
     kept = ClusterCounts(counts.sessions[rows], counts.clusters[counts.cluster_of[rows]])
     display = CorrespondenceDisplay._from_fitted(kept.cross_table(), None, compress(names, is_kept))
     display.cluster_colors = list(compress(cluster_colours(counts.clusters), is_kept))
-    omitted = ", ".join(map(page_text, counts.clusters[~is_kept]))
+    omitted = ", ".join(f"segment {page_text(label)}" for label in counts.clusters[~is_kept])
     return [
-        figure._replace(caption=f"{figure.caption} Segments too small to place: {omitted}.")
+        figure._replace(caption=f"{figure.caption} Too small to place: {omitted}.")
         for figure in _maps_of(display)
     ]
 

@@ -13,11 +13,13 @@ from sessionmix.io.logs.reader import read_log
 from sessionmix.io.logs.result import AccessLog
 from sessionmix.io.sequences import read_sequences
 from sessionmix.report.outcomes import is_rate, numeric_column, outcome_columns
+from sessionmix.report.text import counted
 from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.conversion import as_sessions
 from sessionmix.sessions.sessionize import sessionize
 
 Options = dict[str, Any]
+_ANY_PAGE = "(any page)"
 
 
 class Source(NamedTuple):
@@ -53,8 +55,13 @@ def load_source(source: Any, outcomes: Any, options: Mapping[str, Any]) -> Sourc
     sessions = sessionize(source, **options)
     notes = [_session_note(options)]
     columns = [outcomes] if isinstance(outcomes, str) else outcomes
+    if is_table and options.get("drop_nulls"):
+        notes.append(f"{len(sessions.codes):,} of the {len(frame):,} rows count as page views.")
     if is_table and _is_list_of(columns, str):
-        outcomes = {name: _per_session(frame, name, sessions, notes) for name in columns}
+        session_of = _sessions_of_rows(frame, sessions, options)
+        outcomes = {
+            name: _per_session(frame, name, session_of, len(sessions), notes) for name in columns
+        }
     return Source(sessions, log, outcome_columns(outcomes, sessions), notes)
 
 
@@ -125,13 +132,36 @@ def _session_note(options: Mapping[str, Any]) -> str:
     return f"{note}; {cut} starts a new one." if cut else f"{note}."
 
 
-def _per_session(frame: Any, name: str, sessions: Sessions, notes: list[str]) -> np.ndarray:
+def _sessions_of_rows(frame: Any, sessions: Sessions, options: Mapping[str, Any]) -> np.ndarray:
+    """Return each row's session, or -1. One that is no page view joins a neighbour of its visit."""
+    session_of = sessions.to_events(np.arange(len(sessions)))
+    if session_of.min() >= 0:
+        return session_of
+    on_one_page = frame.with_columns(nw.lit(0).alias(_ANY_PAGE)).to_native()
+    visits = sessionize(on_one_page, **{**options, "page": _ANY_PAGE, "method": "timeout"})
+    assert visits._event_rows is not None
+    rows = visits._event_rows.row_of_view
+    views = np.flatnonzero(session_of[rows] >= 0)
+    first, stop = (
+        np.searchsorted(views, ends).repeat(visits.lengths)
+        for ends in (visits.offsets[:-1], visits.offsets[1:])
+    )
+    latest = np.searchsorted(views, np.arange(len(rows)), side="right") - 1
+    has_view = first < stop
+    session_of[rows[has_view]] = session_of[rows[views[np.maximum(latest, first)[has_view]]]]
+    return session_of
+
+
+def _per_session(
+    frame: Any, name: str, session_of: np.ndarray, n_sessions: int, notes: list[str]
+) -> np.ndarray:
     """Sum a column of events over each session; a flag counts once. Nulls count as zero."""
     if name not in frame.columns:
         raise ValueError(f"outcomes has {name!r}, but the columns are {frame.columns[:20]}.")
     values = np.nan_to_num(numeric_column(name, frame[name], len(frame)))
-    session_of = sessions.to_events(np.arange(len(sessions)))
-    totals = np.bincount(session_of + 1, values, len(sessions) + 1)[1:]
+    totals = np.bincount(session_of + 1, values, n_sessions + 1)[1:]
+    if n_lost := int(np.count_nonzero(values[session_of < 0])):
+        notes.append(f"“{name}” leaves out {counted(n_lost, 'event')} outside any session.")
     if is_rate(values):
         notes.append(f"“{name}” is the share of sessions in which any event has it.")
         return np.minimum(totals, 1)

@@ -54,6 +54,7 @@ def shorten(text: str, width: int, head_share: float = 0.35) -> str:
         return text
     head = _start_of(text[: 2 * width], round(head_share * (width - 1)))
     tail = _start_of(text[: -2 * width : -1], width - 1 - text_width(head))[::-1]
+    head, tail = head.partition("…")[0], tail.rpartition("…")[2]  # if it was shortened before
     return f"{head.rstrip()}…{tail.lstrip()}"
 
 

@@ -21,6 +21,7 @@ _TRAINING_SHARE = 0.7
 _MAX_REMOTE_SESSIONS = 200_000
 _NEGLIGIBLE_BITS = 0.002
 """Past the true K the fits are nearly one model, and the paired error shrinks with their gap."""
+_MOST_SHARE, _MOST_MEDIANS = 0.01, 50
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -204,6 +205,9 @@ def _held_out_bits(estimator: Any, X: Any, splits: list[Split]) -> np.ndarray | 
 
 def _compare(bits: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
     """Summarise ``bits[k, session]`` per page view, with paired errors against the best K."""
+    # One robot with thousands of views must not outvote everybody else.
+    votes = np.minimum(1, max(_MOST_SHARE * sizes.sum(), _MOST_MEDIANS * np.median(sizes)) / sizes)
+    bits, sizes = bits * votes, sizes * votes
     per_view = bits.sum(axis=1) / sizes.sum()
     is_finite = np.isfinite(per_view)
     if not is_finite.any():
@@ -219,4 +223,7 @@ def _compare(bits: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
 
 def _choose(results: dict[str, np.ndarray], rule: str) -> int:
     slack = np.maximum(results["std_error"], _NEGLIGIBLE_BITS) if rule == "one_se" else 0.0
-    return int(results["k"][np.argmax(results["bits"] <= np.nanmin(results["bits"]) + slack)])
+    bits = results["bits"]
+    enough = bits[np.argmax(bits <= np.nanmin(bits) + slack)]
+    # A K may pass by its large error alone. Then a smaller K that scores better passes too.
+    return int(results["k"][np.argmax(bits <= enough)])

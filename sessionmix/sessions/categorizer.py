@@ -14,10 +14,8 @@ from sessionmix.sessions.container import Sessions
 from sessionmix.sessions.conversion import count_views, match_states, relabel
 from sessionmix.sessions.encoding import as_states
 from sessionmix.sessions.factorizing import factorize, is_null, renumber, sort_labels
+from sessionmix.sessions.folders import find_root, folders_of, other_hosts
 from sessionmix.sessions.partitioned import PartitionedSessions, as_partitioned
-
-_ORIGIN = r"(?:[a-zA-Z][a-zA-Z0-9+.\-]*://[^/?#]*)?+"
-_DOMINANT_SHARE = 0.9
 
 
 class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -52,6 +50,8 @@ class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         The page views of ``other`` in the training data.
     root_ : str
         The folder below which ``depth`` counts, or ``""``.
+    hosts_ : array of str
+        The hosts of full URLs, but for the most viewed. Their categories start with their name.
 
     Examples
     --------
@@ -92,7 +92,7 @@ class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         """Return the sessions ``X`` with each page replaced by its category."""
         check_is_fitted(self)
         sessions = X if isinstance(X, Sessions | PartitionedSessions) else Sessions(X)
-        found = self._apply_rules(sessions.states, self.root_)
+        found = self._apply_rules(sessions.states, self.root_, self.hosts_)
         return self._relabel(sessions, *self._number(found))
 
     def fit_transform(self, X: Any, y: Any = None) -> Sessions | PartitionedSessions:
@@ -103,7 +103,7 @@ class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
     def categorize(self, pages: Any) -> np.ndarray:
         """Return the category of each of ``pages``, of shape (n_pages,)."""
         check_is_fitted(self)
-        found = self._apply_rules(as_states(list(pages)), self.root_)
+        found = self._apply_rules(as_states(list(pages)), self.root_, self.hosts_)
         codes, states = self._final_codes(*self._number(found))
         return states[codes]
 
@@ -117,9 +117,11 @@ class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         if isinstance(self.other, bool) or not isinstance(self.other, str | int | np.integer):
             raise TypeError(f"other={self.other!r} is not a category. Pass a string or an integer.")
         page_views = sessions.partitions.sum(count_views)
-        root, found = _find_root(sessions.states, page_views) if self.rules is None else ("", [])
+        by_url = self.rules is None
+        hosts = as_states(other_hosts(sessions.states, page_views) if by_url else [])
+        root, found = find_root(sessions.states, page_views, hosts) if by_url else ("", [])
         if not found or self.depth > 1:
-            found = self._apply_rules(sessions.states, root)
+            found = self._apply_rules(sessions.states, root, hosts)
         codes, categories = self._number(found)
         views = np.bincount(codes + 1, page_views, len(categories) + 1).astype(np.int64)
         has_other, views = bool(views[0]), views[1:]
@@ -131,7 +133,8 @@ class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
             )
         if limit is not None and len(kept) + has_other > limit:
             kept = np.sort(np.argsort(-views, kind="stable")[: limit - 1])
-        self.root_, self.categories_, self.view_counts_ = root, categories[kept], views[kept]
+        self.root_, self.hosts_ = root, hosts
+        self.categories_, self.view_counts_ = categories[kept], views[kept]
         self.other_views_ = int(page_views.sum() - self.view_counts_.sum())
         return codes, categories
 
@@ -142,9 +145,9 @@ class PageCategorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
             return None
         return check_integer("max_categories", self.max_categories, minimum=2)
 
-    def _apply_rules(self, pages: np.ndarray, root: str) -> list[Any]:
+    def _apply_rules(self, pages: np.ndarray, root: str, hosts: np.ndarray) -> list[Any]:
         if self.rules is None:
-            return _prefixes(pages, root, self.depth)
+            return folders_of(pages, root, self.depth, hosts)
         return list(map(_as_function(self.rules), pages.tolist()))
 
     def _number(self, found: list[Any]) -> tuple[np.ndarray, np.ndarray]:
@@ -219,32 +222,3 @@ def _as_function(rules: Any) -> Callable[[Any], Any]:
         return None
 
     return first_match
-
-
-def _prefixes(pages: np.ndarray, root: str, depth: int) -> list[Any]:
-    """Cut each URL's path ``depth`` segments below ``root``. Other pages stay as they are."""
-    if pages.dtype != object:
-        return pages.tolist()
-    inside = rf"(?:{re.escape(root)}(?=/[^/?#]))?" if root else ""
-    prefix = rf"{inside}(?:/[^/?#]+){{0,{depth}}}"
-    if root:  # one script that serves the whole site, as in /index.php?page=7 or /#/cart
-        prefix = rf"{re.escape(root)}/?(?:\?[^&#]+|#!?/[^/?]+)|{prefix}"
-    match = re.compile(rf"(?=/|[\w+.\-]+://){_ORIGIN}({prefix})").match
-    return [(found[1] or "/") if (found := match(page)) else page for page in pages.tolist()]
-
-
-def _find_root(pages: np.ndarray, views: np.ndarray) -> tuple[str, list[str]]:
-    """Return the deepest folder whose pages get nearly all views, and the prefixes below it."""
-    root, prefixes = "", []
-    while pages.dtype == object and len(pages):
-        prefixes = _prefixes(pages, root, 1)
-        codes, folders = factorize(prefixes)
-        totals = np.bincount(codes, views)
-        top = totals.argmax()
-        if totals[top] < _DOMINANT_SHARE * views.sum() or not folders[top].startswith(f"{root}/"):
-            break
-        inner = set(_prefixes(pages[(codes == top) & (views > 0)], folders[top], 1))
-        if len(inner) < 2 and inner <= {folders[top]}:
-            break
-        root = folders[top]
-    return root, prefixes

@@ -72,6 +72,7 @@ _CLOCK = re.compile(
 )
 _COMPACT = re.compile(r"\d{8}(?P<gap>[T _-]?)(?P<clock>(?:\d\d){0,3})(?:\.\d+)?(?P<zone>Z|[+-].+)?")
 _DATE_PART = re.compile(r"(\d+|[a-zA-Z]{3,})")
+_ORDINAL = re.compile("%d(?:st|nd|rd|th)", re.IGNORECASE)
 _DATE_ORDERS = {
     "Ynn": ["Ymd"],
     "nnY": ["dmY", "mdY"],
@@ -109,7 +110,7 @@ def guess_formats(text: str) -> list[str]:
     formats = []
     for order in _DATE_ORDERS.get(shape.removeprefix("a"), []):
         pieces[1::2] = [f"%{letter}" for letter in weekday + order]
-        formats.append("".join(pieces) + clock)
+        formats.append(_ORDINAL.sub("%d%a", "".join(pieces)) + clock)  # %a skips any word
     return formats
 
 

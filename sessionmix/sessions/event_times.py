@@ -73,7 +73,10 @@ def choose_clock(
         return ORDER_ONLY
     if clocks:
         options = [f"time_{'format' if '%' in clock else 'unit'}={clock!r}" for clock in clocks]
-        what = "day and month" if all("%" in clock for clock in clocks) else "dates and epochs"
+        parts = (
+            "day, month and year" if any(c.startswith("%y") for c in clocks) else "day and month"
+        )
+        what = parts if all("%" in clock for clock in clocks) else "dates and epochs"
         raise ValueError(
             f"In the column {name!r}, {what} cannot be told apart. Pass {' or '.join(options)}."
         )

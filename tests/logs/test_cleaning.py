@@ -135,3 +135,8 @@ def test_the_examples_of_the_crawler_list_are_robots(read):
     agents = [agent for crawler in CRAWLER_USER_AGENTS_DATA for agent in crawler["instances"]]
     log = read([line(agent=agent.replace("\\", "\\\\").replace('"', '\\"')) for agent in agents])
     assert log.counts["robot"] == len(agents) > 1000
+
+
+def test_health_checks_are_robots(read):
+    agents = ["ELB-HealthChecker/2.0", "kube-probe/1.27", "GoogleHC/1.0"]
+    assert read([line(agent=agent) for agent in agents]).counts["robot"] == 3

@@ -184,3 +184,51 @@ def test_the_options_that_the_readers_ask_for_reach_them(tmp_path):
         sm.analyze(path, user="address")
     with pytest.raises(TypeError, match="holds dicts"):
         sm.analyze([{"user": 1, "time": 2, "page": "a"}], user="user")
+
+
+def test_queries_are_dropped_where_folders_are_too_few_to_group_by():
+    visits = [[f"https://a.org/?gclid={n}", f"https://a.org/cart/pay?id={n}"] for n in range(40)]
+    report = sm.analyze(visits, n_clusters=1)
+    assert report.model[-1].states_.tolist() == ["/", "/cart/pay"]
+    assert "gclid" not in report.to_html()
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_an_outcome_without_a_page_counts_for_its_visit(frame):
+    rows = [
+        ("ann", 0, "home", 0), ("ann", 60, None, 10), ("ann", 9000, None, 20),
+        ("ann", 9060, "home", 0), ("bob", 0, "home", 0), ("bob", 9000, None, 400),
+    ]  # fmt: skip
+    user, seconds, page, revenue = map(list, zip(*rows[::-1], strict=True))
+    time = [1_700_000_000 + second for second in seconds]
+    events = frame({"user": user, "time": time, "page": page, "revenue": revenue})
+    report = sm.analyze(events, outcomes="revenue", drop_nulls=True, n_clusters=1)
+    assert report.summary["revenue_mean"].tolist() == [10]
+    page = report.to_html()
+    assert "leaves out 1 event outside any session" in page
+    assert "3 of the 6 rows count as page views" in page
+
+
+@pytest.mark.parametrize("header", ["", "who,when,what\n"])
+@pytest.mark.parametrize("digits", ["", "000", "000000", ".25"])
+def test_a_table_of_events_with_epoch_times_is_not_read_as_sessions(tmp_path, header, digits):
+    path = tmp_path / "events.csv"
+    path.write_text(header + "".join(f"u{n % 2},{1740819600 + n}{digits},/a\n" for n in range(4)))
+    with pytest.raises(ValueError, match="columns holds times"):
+        sm.analyze(path)
+    assert len(sm.read_sequences(path, ids=False, header=bool(header))) == 4
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_clusters_that_got_no_session_are_mentioned(planted):
+    model = sm.MarkovMixture(40, random_state=0).fit(planted[0])
+    report = sm.ClusterReport(model, planted[0][:30], validate=False)
+    assert f"40 were asked for, and {40 - report.n_clusters} of those got no" in str(report)
+
+
+@pytest.mark.parametrize("page", ["/ip/2001:db8:12::", "/x/ip:2001:db8::7", "/[fe80::1]/a"])
+def test_ipv6_addresses_are_masked_but_not_every_double_colon(page):
+    text = sm.analyze([[page, "Shop :: Hats"]], n_clusters=1).to_html()
+    assert ("db8" in text, "fe80" in text) == (False, False)
+    assert "[address]" in text
+    assert "Shop :: Hats" in text

@@ -97,6 +97,19 @@ def test_placed_labels_never_meet(seed, n_labels, spread):
     assert not (np.abs(centres[:, None] - points) < halves[:, None] + 3).all(axis=2).any()
 
 
+@given(st.integers(0, 1000))
+def test_no_line_to_a_page_label_passes_through_text(seed):
+    rng = np.random.default_rng(seed)
+    points, sizes = rng.uniform(130, 170, (20, 2)), np.tile([40.0, 10.0], (20, 1))
+    centres = place_labels(points, np.full(20, 2), sizes, np.array([0, 0, 300, 300]), 0)
+    is_placed = ~np.isnan(centres[:, 0])
+    points, centres, half = points[is_placed], centres[is_placed], sizes[0] / 2
+    ends = np.clip(points, centres - half - 2, centres + half + 2)
+    along = points + np.linspace(0, 1, 200)[:, None, None] * (ends - points)
+    assert len(centres) > 5
+    assert not (np.abs(along[:, :, None] - centres) < half - 1).all(axis=-1).any()
+
+
 def test_the_map_of_a_pipeline_has_its_names_inertia_and_equal_scale(planted):
     sessions, _ = planted
     pipe = make_pipeline(

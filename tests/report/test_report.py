@@ -135,7 +135,7 @@ def test_a_report_on_other_sessions_shows_only_their_clusters(site_report):
 def test_a_few_stray_sessions_do_not_take_over_the_map(planted, given_labels):
     page = given_labels([*planted[0], ["stray"]], [*("bcd"[k] for k in planted[1]), "a"]).to_html()
     maps = page.partition('id="maps"')[2].partition("</section>")[0]
-    assert "too small to place: a." in maps
+    assert "Too small to place: segment a." in maps
     assert [colour in maps for colour in CLUSTER_COLOURS[:4]] == [False, True, True, True]
     assert "stray" not in maps
     assert "Only 1 session." in page

@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sessionmix import ChiSquareClusterValidator, HeldOutKSelector, MarkovMixture, Sessions
 from sessionmix.datasets import make_markov_sessions
+from sessionmix.selection import held_out
 from tests.validation.remote import as_remote
 
 MIXTURE = MarkovMixture(random_state=0)
@@ -81,7 +82,7 @@ def test_scores_are_the_papers_bits_per_view(sessions):
 
 def test_one_standard_error_is_paired():
     wide, noise = np.arange(100.0) + 5, np.resize([1.0, -1.0], 100)
-    bits = (wide + 0.02, wide + noise + 0.05, wide)  # K=1 is a little worse on every session
+    bits = (wide + 0.06, wide + noise + 0.05, wide)  # K=1 is a little worse on every session
     selector = HeldOutKSelector(Scripted(bits=bits), k_range=[1, 2, 3], cv=5).fit(NUMBERED)
     assert_allclose(selector.results_["std_error"], [0, 0.1, 0], atol=1e-12)
     assert selector.n_clusters_ == 2
@@ -173,3 +174,20 @@ def test_the_next_page_comes_from_the_best_estimator():
     selector = Selector().fit([["home", "shop", "cart"], ["home", "blog"], ["blog"]] * 20)
     assert selector.predict_next([["home", "shop"]], top_k=1)[0].tolist() == [["cart"]]
     assert not hasattr(HeldOutKSelector(GaussianMixture()), "predict_next")
+
+
+def test_one_robot_does_not_decide():
+    sessions = list(make_markov_sessions(1500, random_state=0)[0])
+    robot = [sessions[0][0]] * 20_000
+    cv = [(np.arange(1000), np.arange(1000, 1501))]
+    selector = Selector(k_range=range(1, 7), cv=cv).fit([*sessions, robot])
+    assert selector.n_clusters_ == 3
+
+
+def test_a_large_error_does_not_beat_a_smaller_k_that_scores_better():
+    results = {
+        "k": np.arange(1, 5),
+        "bits": np.array([3.0, 2.1, 2.3, 2.0]),
+        "std_error": np.array([0.01, 0.01, 0.5, 0.0]),
+    }
+    assert held_out._choose(results, "one_se") == 2

@@ -87,7 +87,7 @@ def test_options(read):
         ('[["a", "b"]]', "JSON"),
         ('::1 - - [01/Mar/2025:10:00:00 +0000] "GET / HTTP/1.1" 200 5\n', "read_log"),
         ("user,time,page\nu,2025-03-01 10:00,home\nu,2025-03-01 10:01,cart\n", "sessionize"),
-        ("user,time,page\nu,1740823200,home\nu,1740823260,cart\n", "header=True"),
+        ("user,time,page\nu,1740823200,home\nu,1740823260,cart\n", "holds times"),
         ("This is a note. It has no sessions.\n", "prose"),
         ("Visits\n1 2\n2 1\n", "Line 1.*header=True"),
         ("March export\n" + "home cart\n" * 12, "header=True"),

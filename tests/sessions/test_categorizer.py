@@ -67,6 +67,26 @@ def test_one_script_that_serves_every_page(start):
     assert categories(pages) == pages
 
 
+def test_routes_after_a_hash_are_folders():
+    pages = ["/#/shop/3", "https://a.org/?x=1#/cart/7", "/login", "/help#top", "/#top"]
+    assert categories(pages) == ["/#/shop", "/#/cart", "/login", "/help", "/"]
+
+
+def test_a_campaign_tag_does_not_name_a_page():
+    assert set(categories(["/?gclid=1", "/?utm_source=mail", "/?fbclid=2"])) == {"/"}
+
+
+def test_other_hosts_than_the_main_one_stay_apart():
+    pages = ["https://a.org/", "http://www.A.org:80/shop/1", "https://docs.a.org/", "b.org/blog/1"]
+    assert categories(pages) == ["/", "/shop", "docs.a.org/", "b.org/blog"]
+    model = PageCategorizer().fit([pages])
+    assert model.hosts_.tolist() == ["docs.a.org"]
+    assert model.transform([["https://docs.a.org", "https://new.org/shop"]])[0] == [
+        "docs.a.org/",
+        "/shop",
+    ]
+
+
 def test_pages_that_are_not_urls_are_their_own_categories():
     assert categories(["home", "AC/DC", "Why?"]) == ["home", "AC/DC", "Why?"]
     assert categories([3, 1]) == [3, 1]

@@ -41,6 +41,7 @@ def starts(times, make_table=pl.DataFrame, **options):
         "14-MAR-25 15:09",
         "14/Mar/2025:16:09:00 +0100",
         "March 14, 2025 at 3:09 PM",
+        "March 14th 2025, 15:09:00.000",
         "Fri, 14 Mar 2025 15:09:00 GMT",
         "Fri Mar 14 15:09:00 2025",
         "Fri Mar 14 15:09:00 +0000 2025",
@@ -126,10 +127,16 @@ def test_fractions_of_epoch_seconds_do_not_blur_the_timeout():
     assert list(sm.sessionize(table)) == [["a"], ["b", "c"]]
 
 
+def test_days_may_have_any_ordinal_ending():
+    days = [f"{day} March 2025" for day in ("1st", "2nd", "23rd", "25th")]
+    assert list(starts(days)) == list(starts([f"2025-03-{day:02}" for day in (1, 2, 23, 25)]))
+
+
 @pytest.mark.parametrize(
     ("times", "message"),
     [
         (["01/02/2025 10:00"], "day and month.*time_format='%d/%m/%Y %H:%M:%S' or time_format='%m"),
+        (["14/03/25", "31/03/25"], "day, month and year cannot be told apart"),
         (["13/02/2025 10:00", "02/13/2025 10:00"], "row 1 has '02/13/2025 10:00'"),
         (["2025-03-14 10:00", "14.03.2025 10:00"], "row 1 has"),
         (["2025-03-14 10:00Z", "2025-03-14 10:00"], "row 1 has"),

@@ -1,4 +1,4 @@
-"""Read the addresses and host names that servers and proxies write."""
+"""Read the addresses that servers and proxies write."""
 
 import re
 
@@ -38,22 +38,6 @@ def split_prefix(text: str) -> tuple[str, str, str]:
 def address_list(text: str) -> str:
     """Return the text if it looks like an ``X-Forwarded-For`` header."""
     return text if _IS_LIST(text) else ""
-
-
-def without_port(text: str) -> str:
-    """Cut off a final port. An IPv6 address must have either a port or brackets."""
-    rest, colon, port = text.rpartition(":")
-    return rest if colon and port.isdecimal() else text
-
-
-def host_name(text: str) -> str:
-    """Return a host in lower case and without a port."""
-    return "" if text in ("-", "_") else without_port(text).lower().removesuffix(".")
-
-
-def site_name(host: str) -> str:
-    """Return one name for the spellings of a host."""
-    return host_name(host).removeprefix("www.")
 
 
 def choose_hop(hop: int | None, chain: str) -> str:

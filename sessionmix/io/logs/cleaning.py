@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from sessionmix.io.logs import lazy_polars as pl
-from sessionmix.io.logs.addresses import site_name
 from sessionmix.io.logs.columns import Coded
 from sessionmix.io.logs.decoding import MISSING, Requests
 from sessionmix.io.logs.options import LogOptions
 from sessionmix.io.logs.robots import are_robots
 from sessionmix.io.urls import normalize_url
+from sessionmix.sessions.hosts import site_name
 
 REASONS = (
     *("robot", "no_request", "other_host", "asset", "method", "redirect", "error", "status"),

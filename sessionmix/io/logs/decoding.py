@@ -15,6 +15,7 @@ from sessionmix.io.logs.request_lines import split_origins, split_requests, with
 from sessionmix.io.logs.scanner import Fields
 from sessionmix.io.logs.times import common_log_times, parse_times
 from sessionmix.sessions.date_formats import NO_TIME
+from sessionmix.sessions.hosts import host_name, without_port
 from sessionmix.sessions.spans import Spans, factorize_spans
 
 MISSING = -1
@@ -79,7 +80,7 @@ def decode(fields: Fields, layout: Layout, options: LogOptions) -> Requests:
     if "query" in texts:
         texts["url"] = texts["url"].combine(texts["query"], with_query)
     texts["url"], host = split_origins(texts["url"], texts.get("host", absent).distinct())
-    texts["host"] = host.map(addresses.host_name).distinct()
+    texts["host"] = host.map(host_name).distinct()
     chains = _chains(texts) or absent
     if "chosen_client" in texts:
         chains = texts["chosen_client"].otherwise(chains)
@@ -138,7 +139,7 @@ def _chains(texts: dict[str, Coded]) -> Coded | None:
     """Return the forwarded addresses, followed by the one that connected."""
     chain = texts.get("client")
     if peer := texts.get("client_and_port"):
-        peer = peer.map(addresses.without_port).distinct()
+        peer = peer.map(without_port).distinct()
         chain = chain.otherwise(peer) if chain else peer
     forwarded = texts.get("forwarded")
     if forwarded is None and "maybe_forwarded" in texts:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from sessionmix.io.logs import lazy_polars as pl
-from sessionmix.io.logs.addresses import site_name
 from sessionmix.io.urls import normalize_url
+from sessionmix.sessions.hosts import site_name
 
 
 def followed_links(

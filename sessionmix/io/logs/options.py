@@ -15,9 +15,9 @@ from sessionmix._support.checks import (
     check_texts,
 )
 from sessionmix.io.logs import lazy_polars as pl
-from sessionmix.io.logs.addresses import site_name
 from sessionmix.io.logs.formats import resolve_format
 from sessionmix.io.logs.layout import Layout
+from sessionmix.sessions.hosts import site_name
 
 ASSET_EXTENSIONS = (
     *("css", "js", "mjs", "map", "wasm", "json", "xml", "webmanifest", "rss", "atom", "swf"),

@@ -9,13 +9,13 @@ import numpy as np
 
 from sessionmix.io.logs import files
 from sessionmix.io.logs import lazy_polars as pl
-from sessionmix.io.logs.addresses import site_name
 from sessionmix.io.logs.cleaning import KEPT, REASONS, Cleaner, visitors_of
 from sessionmix.io.logs.columns import Coded
 from sessionmix.io.logs.decoding import MISSING
 from sessionmix.io.logs.passages import Passage, groups_of, passages_of, read_group
 from sessionmix.io.logs.planning import Piece
 from sessionmix.io.logs.tallies import Tally, tally_group
+from sessionmix.sessions.hosts import site_name
 
 _BUSIEST_KEPT = 100
 _TEXT_COLUMNS = ("client", "url", "referrer", "user_agent")

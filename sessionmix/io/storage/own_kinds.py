@@ -210,6 +210,7 @@ _CATEGORIZER = own_estimator(
         "view_counts_": Array("int64", "categories"),
         "other_views_": _INTEGER,
         "root_": str,
+        "hosts_": Array("object", "hosts"),
     },
     convert=lambda fields: {"rules": plain_rules(fields["rules"])},
 )

@@ -175,7 +175,7 @@ class CorrespondenceDisplay:
         if kind != "clusters":
             groups += self._page_points(check_integer("max_labels", max_labels, minimum=0))
         if self._has_two_axes():
-            self._plot_plane(ax, groups)
+            self._plot_plane(ax, groups, 0 if kind == "pages" else len(groups[0].texts))
         else:
             self._plot_line(ax, groups)
         self.figure_ = self.ax_.figure
@@ -219,7 +219,7 @@ class CorrespondenceDisplay:
             return "No axis: there are no differences between clusters"
         return f"Axis {axis + 1} ({self.explained_inertia_ratio[axis]:.1%} of inertia)"
 
-    def _plot_plane(self, ax: Any, groups: list[_Points]) -> None:
+    def _plot_plane(self, ax: Any, groups: list[_Points], n_essential: int) -> None:
         size = (7.5, 5.6) if len(self.clusters) <= 10 else (9.5, 7.2)
         self.ax_ = ax = canvas.prepare_axes(ax, size, spines=("left", "bottom"))
         from sessionmix.report.displays.placement import LabelPlacer
@@ -235,11 +235,8 @@ class CorrespondenceDisplay:
                 radii.append(radius)
             own = points.marker_style["c"]
             colours += [_PAGE_MARKER] * len(points.texts) if isinstance(own, str) else list(own)
-        has_unnamed = any(len(points.texts) < len(points.radii) for points in groups)
         if self.labels_:
-            LabelPlacer(
-                ax, self.labels_, radii, colours, len(groups[0].texts if has_unnamed else radii)
-            )
+            LabelPlacer(ax, self.labels_, radii, colours, n_essential)
         for draw_line in (ax.axhline, ax.axvline):
             draw_line(0, color=FAINT, linewidth=0.6, zorder=0)
         ax.margins(0.12)
@@ -266,6 +263,8 @@ class CorrespondenceDisplay:
             for label in self.labels_[own]:
                 label.set(**points.text_style)
         ax.set_ylim(-0.8, len(texts) - 0.2)
+        if not self.explained_inertia_ratio[0]:
+            ax.set_xlim(-1, 1)
         ax.tick_params(axis="y", length=0)
         ax.locator_params(axis="x", nbins=5)
         canvas.set_labels(ax, self._axis_name(0))

@@ -10,15 +10,15 @@ from matplotlib.transforms import IdentityTransform
 
 _GAPS = np.array([2.0, 9, 17, 27, 40, 56, 76, 100, 130, 170])  # points, from a marker's edge
 _ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 20, 160, 340, 200, 68, 112, 292, 248])
-_PADDING = 1.5
-_ALONG_A_LEADER = np.linspace(0.05, 0.95, 12)[:, None]
+_PADDING = np.array([3.5, 1.5])
+_NEAR_GAPS = 7  # how many of them a label that is not essential may try
 
 
 class LabelPlacer(Artist):
     """Places ``labels`` each time the axes are drawn, so any size, zoom or dpi comes out right.
 
     Earlier labels choose first. One that finds no free spot is hidden, as is a label past the
-    first ``n_essential`` that would have to stand far from its point.
+    first ``n_essential`` that would stand far from its point, or have a line through text.
 
     Parameters
     ----------
@@ -80,12 +80,12 @@ def place_labels(
     direction = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
     to_corner = np.clip(2.5 * direction, -1, 1)
     taken = np.column_stack([points, radii, radii])  # centre x, y, half width, half height
-    on_leaders = np.empty((0, 2))
+    leaders = np.empty((0, 2, 2))  # start, end
     centres = np.full_like(points, np.nan)
     for index, (point, half) in enumerate(zip(points, sizes / 2 + _PADDING, strict=True)):
         if not ((point >= frame[:2]) & (point <= frame[2:])).all():
             continue
-        gaps = _GAPS if index < n_essential else _GAPS[:5]
+        gaps = _GAPS if index < n_essential else _GAPS[:_NEAR_GAPS]
         reach = (1.3 * radii[index] + gaps)[:, None, None] * direction
         spots = (point + reach + to_corner * half).reshape(-1, 2)
         spots = np.clip(spots, frame[:2] + half, frame[2:] - half)
@@ -94,21 +94,30 @@ def place_labels(
             continue
         spots = spots[is_free]
         ends = _nearest_in_box(point, spots, half)
-        leaders = point + _ALONG_A_LEADER * (ends - point)[:, None]
-        crossed = _overlaps(leaders, 0, taken[len(points) :]).any(axis=1).sum(axis=1)
-        covered = (np.abs(spots[:, None] - on_leaders) < half).all(axis=2).any(axis=1)
+        crossed = _pierces(point, ends[:, None], taken[len(points) :]).sum(axis=1)
+        boxes = np.column_stack([spots, np.broadcast_to(half - 1, spots.shape)])
+        covered = _pierces(leaders[:, 0], leaders[:, 1], boxes[:, None]).sum(axis=1)
         distance = np.hypot(*(ends - point).T)
         best = np.argmin(distance + 150 * (crossed + covered) + 0.1 * np.flatnonzero(is_free))
         if index >= n_essential and (crossed[best] or covered[best]):
             continue
         centres[index] = spots[best]
         taken = np.vstack([taken, [*spots[best], *(half - _PADDING)]])
-        on_leaders = np.vstack([on_leaders, leaders[best]])
+        leaders = np.vstack([leaders, [[point, ends[best]]]])
     return centres
 
 
 def _overlaps(centres: np.ndarray, half: Any, boxes: np.ndarray) -> np.ndarray:
     return (np.abs(centres[..., None, :] - boxes[:, :2]) < half + boxes[:, 2:]).all(axis=-1)
+
+
+def _pierces(starts: np.ndarray, ends: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Whether lines pass through boxes: neither an axis nor the line's normal separates them."""
+    arm, half = (ends - starts) / 2, boxes[..., 2:]
+    offset = boxes[..., :2] - (starts + ends) / 2
+    across = np.abs(offset[..., 0] * arm[..., 1] - offset[..., 1] * arm[..., 0])
+    is_astride = across < (half * np.abs(arm[..., ::-1])).sum(axis=-1)
+    return is_astride & (np.abs(offset) < half + np.abs(arm)).all(axis=-1)
 
 
 def _nearest_in_box(point: np.ndarray, centres: np.ndarray, half: np.ndarray) -> np.ndarray:

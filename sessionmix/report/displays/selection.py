@@ -150,7 +150,7 @@ class StabilityDisplay:
         self.lines_ = [_plot_against_k(ax, k, means, self.n_clusters)]
         null = np.asarray(self.null_adjusted_rand, dtype=float)
         if null.ndim and not np.isnan(null[shown]).all():
-            self.lines_ += ax.plot(k, null[shown], "x", color=MUTED, markersize=5)
+            self.lines_ += ax.plot(k, null[shown], "x", color=INK, markersize=8, mew=0.8)
             ax.legend(self.lines_, ["these data", "shuffled data"], **_LEGEND)
         ax.set_ylim(min(0, ax.get_ylim()[0]), 1.05)
         canvas.set_labels(ax, "Number of clusters", "Mean adjusted Rand index")
