@@ -115,3 +115,20 @@ def check_generator(random_state: Any) -> np.random.Generator:
 def draw_seed(rng: np.random.Generator) -> int:
     """Draw a ``random_state`` that is small enough for any estimator."""
     return int(rng.integers(2**31 - 1))
+
+
+def check_labels(name: str, values: Any, n_sessions: int) -> np.ndarray:
+    """Return a copy of one label per session: all strings or all numbers, and none null."""
+    labels = np.array(values)
+    check_one_each(name, labels.shape, n_sessions, "label")
+    if labels.dtype.kind == "O":
+        is_text = [isinstance(label, str) for label in labels]
+        if all(is_text):
+            return labels
+        if not any(is_text):
+            labels = np.array(labels.tolist())
+    if labels.dtype.kind == "O" or (labels.dtype.kind == "f" and np.isnan(labels).any()):
+        raise ValueError(
+            "The labels have a null (None or NaN) or mix kinds. Pass all strings or all numbers."
+        )
+    return labels

@@ -41,7 +41,7 @@ class Settings(NamedTuple):
     def read(
         self, data: PartitionedSessions, weights: np.ndarray | None, known: Chains | None = None
     ) -> Corpus:
-        if weights is not None and self.pseudo_count is None:
+        if weights is not None and not self.pseudo_count:
             # Shares that sum to one are not a single session, which the prior would overwhelm.
             weights = weights / min(1.0, weights[weights > 0].mean())
         return read_corpus(data, weights, self.order, self.end_state, self.n_threads, known)

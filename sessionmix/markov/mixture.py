@@ -21,8 +21,8 @@ from sessionmix._support.checks import (
     check_flag,
     check_generator,
     check_integer,
+    check_labels,
     check_number,
-    check_one_each,
     check_sample_weight,
     check_threads,
 )
@@ -200,7 +200,7 @@ class MarkovMixture(
             Any parameter of the class but ``n_components``.
         """
         sessions = as_sessions(X)
-        check_one_each("labels", np.shape(labels), len(sessions), "label")
+        labels = check_labels("labels", labels, len(sessions))
         distinct, numbers = np.unique(labels, return_inverse=True)
         model = cls(len(distinct), **params)
         rng = check_generator(model.random_state)

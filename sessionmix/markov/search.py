@@ -12,6 +12,7 @@ from sessionmix.markov.em import Estimate, passes, untilted
 from sessionmix.markov.expectation import summarize_rows
 from sessionmix.markov.grams import build_trie, forget_order
 from sessionmix.markov.priors import Prior, Smoothing
+from sessionmix.markov.separation import Separation, measure_separation
 
 _MAX_COMPARED_GRAMS = 2000
 _CHEAP_WORK = 5e6  # cells in a pass, times the moves that may fail in a row
@@ -74,14 +75,23 @@ class Search:
             best = other if other.log_likelihood > best.log_likelihood + _TIE else best
         return best
 
-    def improved(self, prior: Prior, best: Estimate, is_thorough: bool = False) -> Estimate:
-        """Merge two components and split another, until several moves in a row fail."""
+    def improved(
+        self, prior: Prior, best: Estimate, is_thorough: bool = False, keeps_apart: bool = False
+    ) -> Estimate:
+        """Merge two components and split another, until several moves in a row fail.
+
+        With ``keeps_apart``, only components that share most of their steps, or are nearly empty,
+        are merged.
+        """
         if best.n_components == 1 or not self.effort.split_merge:
             return best
         patience = self._patience(is_thorough)
         n_failures, clear_gain = 0, max(1.0, 5e-4 * self.corpus.n_steps)
         for _ in range(4 * patience):
-            moved = self.settle(prior, self._move(prior, best), rival=best.log_likelihood)
+            pairs = _pairs_by_likeness(self._common(best), 0.5 if keeps_apart else math.inf)
+            if not len(pairs):
+                break
+            moved = self.settle(prior, self._move(prior, best, pairs), rival=best.log_likelihood)
             gain = moved.log_likelihood - best.log_likelihood
             best = moved if gain > _TIE else best
             n_failures = 0 if gain > clear_gain else n_failures + 1
@@ -101,6 +111,9 @@ class Search:
         best = search.improved(prior, search.best_start(prior))
         counts, log_likelihood = corpus.expect(best.log_table(prior)[node_of])
         return best._replace(counts=counts, log_likelihood=log_likelihood)
+
+    def separation(self, estimate: Estimate) -> Separation:
+        return measure_separation(self.corpus.trie, estimate)
 
     def crispness(self, prior: Prior, estimate: Estimate) -> float:
         """Return the mean posterior of a session's likeliest component."""
@@ -128,13 +141,15 @@ class Search:
         shares /= shares.sum(axis=1, keepdims=True)
         return shares[keys % base] if prior.ignores_order else shares
 
-    def _move(self, prior: Prior, estimate: Estimate) -> Estimate:
-        """Merge a pair that is likely to be alike, and split a component likely to be large."""
+    def _common(self, estimate: Estimate) -> np.ndarray:
+        """Return the counts of the commonest grams, none of them zero."""
+        return estimate.counts[self._common_grams, : estimate.n_components] + 1e-12
+
+    def _move(self, prior: Prior, estimate: Estimate, pairs: np.ndarray) -> Estimate:
+        """Merge one of the first ``pairs``, and split a component that is likely to be large."""
         n_components, rng = estimate.n_components, self._rng
         counts, tilt = estimate.counts.copy(), estimate.tilt.copy()
-        common = counts[self._common_grams, :n_components]
-        sizes = common.sum(axis=0) + 1e-9
-        pairs = _pairs_by_likeness(common, sizes)
+        sizes = self._common(estimate).sum(axis=0)
         pair = pairs[(rng.geometric(min(0.5, 1.5 / n_components)) - 1) % len(pairs)]
         kept, freed = pair
         tilt[:, kept] = (tilt[:, pair] * sizes[pair]).sum(axis=1) / sizes[pair].sum()
@@ -147,11 +162,13 @@ class Search:
         return Estimate(counts, tilt, n_components)
 
 
-def _pairs_by_likeness(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _pairs_by_likeness(counts: np.ndarray, max_distance: float) -> np.ndarray:
     """Order the pairs of components by Ward's criterion on the roots of their gram shares."""
+    sizes = counts.sum(axis=0)
     roots = np.sqrt((counts / sizes).T, order="C")
     # einsum, because BLAS would leave its own threads spinning beside ours.
     distances = 1 - np.einsum("ig,jg->ij", roots, roots)
     costs = distances * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
-    is_pair = ~np.tri(len(sizes), dtype=bool)
+    is_spare = np.minimum.outer(sizes, sizes) < 0.05 * sizes.mean()
+    is_pair = ~np.tri(len(sizes), dtype=bool) & ((distances < max_distance) | is_spare)
     return np.argwhere(is_pair)[np.argsort(costs[is_pair].round(6), kind="stable")]

@@ -1,15 +1,15 @@
 """Find where the final run of EM starts, and how strongly it smooths, on a sample."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from sessionmix._compute.vectors import lane_table
+from sessionmix.markov.contest import Contest
 from sessionmix.markov.corpus import Corpus
-from sessionmix.markov.em import Estimate, untilted
+from sessionmix.markov.em import Estimate
 from sessionmix.markov.grams import build_trie, carry_rows
-from sessionmix.markov.priors import Prior, Smoothing
+from sessionmix.markov.priors import Smoothing
 from sessionmix.markov.search import Effort, Search
 from sessionmix.markov.tuning import Judge, can_spare_sessions, hold_out, smoothing_for_few
 
@@ -17,10 +17,6 @@ _SAMPLE_STEPS = 100_000, 2_000_000
 _SAMPLE_STEPS_PER_PARAMETER = 30
 _MAX_SEARCH_CELLS = 8_000_000
 _SEARCH_PSEUDO_COUNT = 0.05
-_WEAK_STRENGTH, _STRONG_STRENGTH = 4.0, 200.0
-_CRISP = 0.97  # mean top posterior
-_APART = 0.95  # share of views on a group's own pages
-_MARGIN, _MARGIN_IF_APART = 0.003, 0.05  # nats per step
 
 
 class Start(NamedTuple):
@@ -28,13 +24,6 @@ class Start(NamedTuple):
     estimate: Estimate
     is_by_pages: bool = False
     """Whether sessions should go on being grouped by their pages alone."""
-
-
-class _Candidate(NamedTuple):
-    prior: Prior
-    estimate: Estimate
-    trust: float
-    scores: np.ndarray
 
 
 def find_start(
@@ -83,7 +72,7 @@ def _start_from_few(search: Search, smoothing: Smoothing) -> Start:
     """Group by pages, unless the order of pages explains more than fitting noise would."""
     prior = search.corpus.prior(Smoothing(None))
     groups = search.group_by_pages()
-    if _share_on_own_pages(prior, groups) <= _APART:
+    if not search.separation(groups).is_disjoint:
         free = search.improved(prior, search.best_start(prior))
         n_free = np.count_nonzero(search.corpus.pooled) - prior.trie.boundary
         noise = 1 + n_free * (search.effort.n_components - 1) / 2
@@ -99,56 +88,15 @@ def _start_by_judge(search: Search, judge: Judge) -> Start:
     """Start from groups of pages and from single grams, and let held-out sessions decide."""
     corpus = search.corpus
     smoothing = judge.first_smoothing(corpus, corpus.pooled)
-    prior = corpus.prior(smoothing)
-    one_chain = untilted(corpus.trie, corpus.pooled[:, None])
+    contest = Contest(search, judge, corpus.prior(smoothing))
     if search.effort.n_components == 1:
-        return Start(smoothing._replace(strength=judge.tuned(prior, one_chain).strength), one_chain)
-
-    def judged(prior: Prior, estimate: Estimate) -> _Candidate:
-        return _Candidate(prior, estimate, *judge.trust(prior, estimate, is_wary=False))
-
-    def adapted(prior: Prior, estimate: Estimate) -> _Candidate:
-        """Move the strength and the estimate towards each other."""
-        for _ in range(4):
-            advised = judge.tuned(prior, estimate)
-            if 0.5 < advised.strength / prior.strength < 2:
-                return judged(advised, estimate)
-            # Half way: sessions fitted under a weak prior ask for a strong one, and the reverse.
-            prior = prior.with_strength(math.sqrt(advised.strength * prior.strength))
-            estimate = search.settle(prior, estimate, 8)
-        return judged(prior, estimate)
-
-    def better(*candidates: _Candidate) -> _Candidate:
-        return max(candidates, key=lambda candidate: round(judge.total(candidate.scores), 6))
+        strength = judge.tuned(contest.prior, contest.one_chain).strength
+        return Start(smoothing._replace(strength=strength), contest.one_chain)
 
     groups = search.group_by_pages()
-    weak, strong = prior.with_strength(_WEAK_STRENGTH), prior.with_strength(_STRONG_STRENGTH)
-    best = better(
-        adapted(strong, search.settle(strong, groups.moved_to(prior), 12)),
-        adapted(weak, search.best_start(weak)),
-    )
-    moved = search.improved(best.prior, best.estimate)
-    if moved is not best.estimate:
-        best = better(best, adapted(best.prior, moved))
-
-    # Groups on separate parts of a site are exactly one chain. Likelihood cannot keep them
-    # apart, and EM would mix them up to fit noise, so they stay unless it finds much more.
-    if search.crispness(prior.by_pages_alone(), groups) > _CRISP:
-        served = groups.moved_to(prior)
-        kept = judged(judge.tuned(best.prior, served), served)
-        gains = best.scores - judge.scores(judge.tuned(best.prior, one_chain), one_chain)
-        margin = _MARGIN_IF_APART if _share_on_own_pages(prior, groups) > _APART else _MARGIN
-        if better(kept, best) is kept or not judge.is_clear_gain(gains, margin):
-            smoothing = smoothing.with_trust(kept.prior.strength, kept.trust, corpus.n_sessions)
-            return Start(smoothing, groups, is_by_pages=True)
+    best = contest.unmixed(contest.likeliest(groups), groups)
+    if kept := contest.groups_if_enough(best, groups):
+        smoothing = smoothing.with_trust(kept.prior.strength, kept.trust, corpus.n_sessions)
+        return Start(smoothing, groups, is_by_pages=True)
     trust, _ = judge.trust(best.prior, best.estimate)
     return Start(smoothing.with_trust(best.prior.strength, trust, corpus.n_sessions), best.estimate)
-
-
-def _share_on_own_pages(prior: Prior, estimate: Estimate) -> float:
-    """Return the share of page views that fall to the main component of their page."""
-    trie = prior.trie
-    pages = trie.suffix[trie.pairs]
-    columns = estimate.counts[trie.pairs, : estimate.n_components].T
-    views = np.array([np.bincount(pages, column, trie.boundary + 1)[:-1] for column in columns])
-    return float(views.max(axis=0).sum() / views.sum())

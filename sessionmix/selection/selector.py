@@ -17,7 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 from sessionmix._support.checks import check_integer
 from sessionmix._support.progress import ProgressMixin, Task
 from sessionmix.selection.rows import as_rows, count_rows
-from sessionmix.validation.clusterers import check_clusterer, fit_labels, is_remote
+from sessionmix.validation.clusterers import (
+    check_clusterer,
+    final_step,
+    fit_labels,
+    input_of_final_step,
+    is_remote,
+)
 
 MAX_K = 1000
 
@@ -78,10 +84,12 @@ class KSelector(
         """Call ``predict_proba`` of the best estimator."""
         return self._delegate("predict_proba", X, **options)
 
-    @available_if(_inner_has("predict_next"))
+    @available_if(lambda self: hasattr(final_step(self.estimator), "predict_next"))
     def predict_next(self, X: Any, **options: Any) -> Any:
-        """Call ``predict_next`` of the best estimator."""
-        return self._delegate("predict_next", X, **options)
+        """Call ``predict_next`` of the best estimator, or of a pipeline's last step."""
+        check_is_fitted(self)
+        best = self.best_estimator_
+        return final_step(best).predict_next(input_of_final_step(best, X), **options)
 
     @available_if(_inner_has("transform"))
     def transform(self, X: Any) -> Any:

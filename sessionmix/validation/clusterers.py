@@ -70,6 +70,14 @@ def is_remote(X: Any) -> bool:
 
 def fit_labels(estimator: Any, X: Any) -> np.ndarray:
     """Fit ``estimator`` and return the cluster of each row of ``X``."""
-    if hasattr(estimator, "fit_predict"):
-        return np.asarray(estimator.fit_predict(X))
-    return np.asarray(estimator.fit(X, None).predict(X))
+    try:
+        if hasattr(estimator, "fit_predict"):
+            return np.asarray(estimator.fit_predict(X))
+        return np.asarray(estimator.fit(X, None).predict(X))
+    except ValueError as error:
+        if "array element with a sequence" not in str(error):  # what NumPy makes of sessions
+            raise
+        raise TypeError(
+            f"{type(estimator).__name__} needs a matrix, not sessions. Put a ProfileVectorizer "
+            "before it in a pipeline."
+        ) from error

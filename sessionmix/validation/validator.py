@@ -15,8 +15,8 @@ from sessionmix._support.checks import (
     check_choice,
     check_generator,
     check_integer,
+    check_labels,
     check_number,
-    check_one_each,
     check_threads,
 )
 from sessionmix._support.progress import ProgressMixin, reports_progress
@@ -363,16 +363,4 @@ def _check_labels(y: Any, n_sessions: int) -> np.ndarray:
             "With estimator=None the validator requires y to be passed, but the target y is None. "
             "Pass a label for each session, or give the validator a clusterer."
         )
-    labels = np.array(y)
-    check_one_each("y", labels.shape, n_sessions, "label")
-    if labels.dtype.kind == "O":
-        is_text = [isinstance(label, str) for label in labels]
-        if all(is_text):
-            return labels
-        if not any(is_text):
-            labels = np.array(labels.tolist())
-    if labels.dtype.kind == "O" or (labels.dtype.kind == "f" and np.isnan(labels).any()):
-        raise ValueError(
-            "The labels have a null (None or NaN) or mix kinds. Pass all strings or all numbers."
-        )
-    return labels
+    return check_labels("y", y, n_sessions)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, homogeneity_score
 
 import sessionmix as sm
 from benchmarks.markov_baseline import reference_chain_bits, split
@@ -152,3 +152,54 @@ def test_a_longer_memory_predicts_msnbc_better(data_dir):
     train, test = split(sm.read_sequences(data_dir / "msnbc/msnbc990928.seq.gz")[:100_000], 0)
     first, second = (sm.MarkovMixture(4, order=n, random_state=0).fit(train) for n in (1, 2))
     assert second.bits_per_event(test) < first.bits_per_event(test) - 0.01
+
+
+def wander(rng, first_page, n_pages, lengths):
+    return (first_page + rng.integers(n_pages, size=rng.integers(*lengths))).tolist()
+
+
+def circle(rng, direction):
+    steps = np.where(rng.random(7) < 0.85, direction, rng.integers(5, size=7))
+    return ((rng.integers(5) + steps.cumsum()) % 5).tolist()
+
+
+SECTIONS = {
+    "overlapping with a neighbour": (3, lambda rng, kind: wander(rng, 4 * kind, 6, (1, 8))),
+    "after the home page": (4, lambda rng, kind: [-1, *wander(rng, 6 * kind, 6, (2, 9))]),
+    "mostly on hubs": (3, lambda rng, kind: [-1, -1, *wander(rng, 6 * kind, 6, (1, 4))]),
+    "beside groups that differ in order": (
+        4,
+        lambda rng, kind: (
+            wander(rng, 5 * kind, 5, (3, 10)) if kind > 1 else circle(rng, 2 * kind - 1)
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("n_sessions", [2000, 20_000])
+@pytest.mark.parametrize("layout", SECTIONS)
+def test_sections_of_a_site_are_not_blended_for_a_trifle(layout, n_sessions):
+    (n_kinds, draw), rng = SECTIONS[layout], np.random.default_rng(7)
+    kinds = np.arange(n_sessions) % n_kinds
+    X = sm.Sessions([draw(rng, kind) for kind in kinds])
+    for seed in range(3):
+        labels = sm.MarkovMixture(n_kinds, random_state=seed).fit_predict(X)
+        assert adjusted_rand_score(kinds, labels) > 0.8
+
+
+def test_spare_components_divide_sections_rather_than_blend_them():
+    rng, kinds = np.random.default_rng(7), np.arange(20_000) % 4
+    X = [SECTIONS["after the home page"][1](rng, kind) for kind in kinds]
+    assert homogeneity_score(kinds, sm.MarkovMixture(8, random_state=0).fit_predict(X)) > 0.95
+
+
+def test_maximum_likelihood_ignores_the_scale_of_the_weights(planted):
+    X, model = planted[0], sm.MarkovMixture(3, smoothing=0, random_state=0)
+    expected = model.fit(X).score(X)
+    assert model.fit(X, sample_weight=np.full(len(X), 1e-6)).score(X) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("labels", [[np.nan, 1], [None, "a"]])
+def test_null_labels_are_refused(labels):
+    with pytest.raises(ValueError, match="labels have a null"):
+        sm.MarkovMixture.from_labels([["a"], ["b"]], labels)

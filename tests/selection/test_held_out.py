@@ -15,7 +15,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sessionmix import ChiSquareClusterValidator, HeldOutKSelector, MarkovMixture, Sessions
+from sessionmix import (
+    ChiSquareClusterValidator,
+    HeldOutKSelector,
+    MarkovMixture,
+    PageCategorizer,
+    Sessions,
+)
 from sessionmix.datasets import make_markov_sessions
 from sessionmix.selection import held_out
 from tests.validation.remote import as_remote
@@ -191,3 +197,9 @@ def test_a_large_error_does_not_beat_a_smaller_k_that_scores_better():
         "std_error": np.array([0.01, 0.01, 0.5, 0.0]),
     }
     assert held_out._choose(results, "one_se") == 2
+
+
+def test_next_pages_come_through_a_pipeline():
+    X = [["/shop/1", "/cart"], ["/blog/1", "/blog/2"], ["/shop/2", "/cart"]] * 10
+    selector = HeldOutKSelector(make_pipeline(PageCategorizer(), MIXTURE), k_range=[1]).fit(X)
+    assert selector.predict_next([["/shop/9"]], top_k=1)[0].tolist() == [["/cart"]]

@@ -279,3 +279,8 @@ def test_a_pipeline_that_changes_the_number_of_rows_is_refused(n_rows):
     validator = ChiSquareClusterValidator(make_pipeline(other_rows, KMeans(2, random_state=0)))
     with pytest.raises(ValueError, match=f"{n_rows:,} labels for 10 sessions"):
         validator.fit([["home", "shop"], ["blog"]] * 5)
+
+
+def test_a_clusterer_of_matrices_is_pointed_to_the_vectorizer(sessions):
+    with pytest.raises(TypeError, match="ProfileVectorizer"):
+        Validator(KMeans(2)).fit(sessions)
