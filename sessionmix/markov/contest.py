@@ -14,7 +14,8 @@ _WEAK_STRENGTH, _STRONG_STRENGTH = 4.0, 200.0
 _CRISP = 0.97  # mean top posterior
 _MIXED = 0.1  # nats of the pages' information
 _MARGIN = 0.003  # nats per step
-_TRIFLE, _PRICE_OF_MIXING = 0.03, 0.2  # nats per step, for each nat of that information
+# Nats per step that each nat of that information is worth.
+_TIE_BREAK, _TRIFLE, _PRICE_OF_MIXING = 0.01, 0.03, 0.2
 
 
 class Candidate(NamedTuple):
@@ -104,4 +105,10 @@ class Contest:
         return self._judged(prior, estimate)
 
     def _better(self, *candidates: Candidate) -> Candidate:
-        return max(candidates, key=lambda each: round(self._judge.total(each.scores), 6))
+        """In a near tie, prefer components that keep to their own pages."""
+
+        def merit(candidate: Candidate) -> float:
+            information = self._search.separation(candidate.estimate).information
+            return round(self._judge.per_step(candidate.scores) + _TIE_BREAK * information, 10)
+
+        return max(candidates, key=merit)

@@ -60,6 +60,9 @@ class Judge:
     def total(self, scores: np.ndarray) -> float:
         return float((self._rows.weights * scores).sum())
 
+    def per_step(self, scores: np.ndarray) -> float:
+        return self.total(scores) / self._n_steps
+
     def is_clear_gain(self, gains: np.ndarray, margin: float) -> bool:
         """Whether differences in ``scores`` exceed ``margin`` a step by more than chance would."""
         return self.total(gains) > margin * self._n_steps + 2 * self._error(gains)
