@@ -210,7 +210,7 @@ class CorrespondenceDisplay:
         if self.start_and_end is not None:
             hollow = {"c": "white", "ec": INK, "marker": "D", "zorder": 2.4}
             names = ["(start)", "(end)"]
-            groups.append(_Points(self.start_and_end, np.full(2, 2.4), names, hollow, text))
+            groups.insert(0, _Points(self.start_and_end, np.full(2, 2.4), names, hollow, text))
         faint = marker | {"lw": 0, "alpha": 0.22, "zorder": 0.8}
         return [*groups, _Points(self.page_coordinates[rest], radii[max_labels:], [], faint, {})]
 
