@@ -40,7 +40,7 @@ _ROW_COST = 10  # a row's softmax takes about as long as this many entries
 _MIN_BLOCK_WORK = 400_000  # in entries times columns; less does not repay waking a thread
 _MAX_BLOCKS = 32
 _LONG_ROW, _NEGLIGIBLE = 16, 1e-25  # skipping such posteriors repays the test on such rows
-_PREFETCH_DISTANCE = np.uint64(32)
+_PREFETCH_DISTANCE = np.uint64(128)
 
 
 class Statistics(NamedTuple):

@@ -76,7 +76,9 @@ def _cut_level(trie: Trie, level: tuple[int, int], counts: np.ndarray) -> list[t
     starts = trie.first_child[first : stop + 1]
     n_nodes = int(starts[-1] - starts[0])
     # A run may fill tables with a row per page, so it needs many more nodes than that.
-    n_pairs = min(n_nodes * counts.shape[1] // _MIN_SHARED_CELLS, n_nodes // trie.boundary // 4, 4)
+    n_pairs = min(
+        n_nodes * counts.shape[1] // _MIN_SHARED_CELLS, 1 + n_nodes // trie.boundary // 50, 4
+    )
     return [(first + low, first + high) for low, high in balanced_ranges(starts, 2 * n_pairs)]
 
 
