@@ -18,8 +18,8 @@ _LADDER = (100, 1000, 10_000, 100_000, 1_000_000)
 MAIN_CASE_FACTOR = 3
 """How many times the limit a case that runs on every shape may take."""
 _BUDGET = 0.03
-_LONG_ENOUGH = 0.15
-"""A run of this many seconds is not repeated."""
+_LONG_ENOUGH = 1.5
+"""A run of this many seconds is not repeated. A shorter one may be mostly fresh memory's faults."""
 
 
 class Run(NamedTuple):

@@ -1,6 +1,7 @@
 """The first-order chains of a fitted mixture, written out in full."""
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sessionmix.markov.scoring import Scorer
 
 _MAX_MATRIX_CELLS = 2**28
+_MAX_POWER_STEPS = 100
+_Step = Callable[[np.ndarray], np.ndarray]
 
 
 def start_probabilities(scorer: Scorer) -> np.ndarray:
@@ -37,20 +40,25 @@ def transition_probabilities(scorer: Scorer) -> np.ndarray:
 
 def stationary_shares(scorer: Scorer) -> np.ndarray:
     """Return each component's long-run share of views per page, where the end leads to a start."""
-    chains = (_split_chain(scorer, component) for component in range(scorer.n_components))
-    shares = np.array([_equilibrium(*chain)[:-1].clip(min=0) for chain in chains])
+    step = _stepper(scorer, slice(scorer.n_components))
+    shares = np.full((scorer.alphabet.boundary, scorer.n_components), 1 / scorer.alphabet.boundary)
+    for _ in range(_MAX_POWER_STEPS):
+        before, shares = shares, step(shares)
+        if not len(unsettled := np.flatnonzero(np.abs(shares - before).sum(axis=0) > 1e-13)):
+            break
+    for component in unsettled:  # a chain that cycles, or is slow to forget its first page
+        own_step = _stepper(scorer, slice(component, component + 1))
+        shares[:, component] = _equilibrium(own_step, len(shares))
+    shares = shares[:-1].T.clip(min=0)
     return shares / shares.sum(axis=1, keepdims=True)
 
 
-def _equilibrium(own: sparse.csr_array, back_off: np.ndarray, pages: np.ndarray) -> np.ndarray:
-    """Solve ``x = x @ chain`` and ``sum(x) = 1`` without forming the chain."""
-    size = len(pages)
-    uniform, backward = np.full(size, 1 / size), own.T
+def _equilibrium(step: _Step, size: int) -> np.ndarray:
+    """Solve ``x = step(x)`` and ``sum(x) = 1``."""
+    uniform = np.full(size, 1 / size)
 
     def imbalance(x: np.ndarray) -> np.ndarray:
-        leaked = (x @ back_off) * pages
-        leaked[-1] -= x[-1] * back_off[-1] * pages[-1]  # the start does not lead to the end
-        return x - backward @ x - leaked + uniform * x.sum()
+        return x - step(x[:, None])[:, 0] + uniform * x.sum()
 
     system = LinearOperator((size, size), imbalance, dtype=float)
     shares, has_failed = gmres(system, uniform, rtol=1e-12, restart=min(size, 300), maxiter=20)
@@ -60,23 +68,32 @@ def _equilibrium(own: sparse.csr_array, back_off: np.ndarray, pages: np.ndarray)
     return shares
 
 
-def _split_chain(scorer: Scorer, component: int) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-    """Write a chain over the pages, then the boundary, as ``own + outer(back_off, pages)``."""
+def _stepper(scorer: Scorer, components: slice) -> _Step:
+    """Return what moves a column of shares per component on by one step, without forming chains.
+
+    The rows are the pages, then the boundary. A chain is ``own + outer(back_off, pages)``.
+    """
     trie, boundary = scorer.trie, scorer.alphabet.boundary
-    starts = trie.first_child[1 : boundary + 2].astype(np.int64)
-    pairs = slice(starts[0], starts[-1])
-    own = own_probabilities(scorer, component)[pairs]
-    matrix = sparse.csr_array(
-        (own, trie.suffix[pairs].astype(np.int64) - 1, starts - starts[0]), (boundary, boundary)
+    own = own_probabilities(scorer, components)[trie.pairs]
+    sources, targets = trie.contexts()[trie.pairs] - 1, trie.suffix[trie.pairs].astype(np.intp) - 1
+    arrivals = sparse.csc_array(
+        (np.ones(len(own)), targets, np.arange(len(own) + 1)), (boundary, len(own))
     )
-    back_off = np.exp(scorer.log_table[len(trie.keys) + 1 :][:boundary, component])
-    return matrix, back_off, np.exp(scorer.log_table[1 : boundary + 1, component])
+    pages = np.exp(scorer.log_table[1 : boundary + 1, components])
+    back_off = np.exp(scorer.log_table[len(trie.keys) + 1 :][:boundary, components])
+
+    def step(shares: np.ndarray) -> np.ndarray:
+        leaked = np.einsum("pk,pk->k", shares, back_off) * pages
+        leaked[-1] -= shares[-1] * back_off[-1] * pages[-1]  # the start does not lead to the end
+        return arrivals @ (shares.take(sources, axis=0) * own) + leaked
+
+    return step
 
 
-def own_probabilities(scorer: Scorer, component: int) -> np.ndarray:
+def own_probabilities(scorer: Scorer, components: slice) -> np.ndarray:
     """Return the part of each node's probability that does not come from backing off."""
     trie = scorer.trie
-    probability, back_off = np.split(np.exp(scorer.log_table[:, component]), [len(trie.keys)])
+    probability, back_off = np.split(np.exp(scorer.log_table[:, components]), [len(trie.keys)])
     borrowed = back_off[trie.contexts()] * probability[trie.suffix]
     borrowed[: trie.boundary + 1] = 0.0
     return (probability - borrowed).clip(min=0)

@@ -16,7 +16,7 @@ def draw_sessions(
     trie, alphabet = scorer.trie, scorer.alphabet
     weights = np.exp(scorer.chains.log_table[ROOT])
     labels = rng.choice(len(weights), n_sessions, p=weights / weights.sum())
-    own = np.concatenate([own_probabilities(scorer, k) for k in range(len(weights))])
+    own = own_probabilities(scorer, slice(len(weights))).T
     cumulative = np.concatenate([[0.0], own.cumsum()])
     first_child = trie.first_child.astype(np.int64)
 

@@ -135,6 +135,12 @@ def test_the_best_next_pages_of_a_large_site_head_the_full_ranking(order, end_st
     assert_array_equal(model.predict_next(X, top_k=8)[1], everything[:, :8])
 
 
+def test_a_chain_that_cycles_has_stationary_shares():
+    X = [list("abc"), list("abc"), list("abd"), ["a"] * 2, ["b"]]
+    model = sm.MarkovMixture.from_labels(X, [0, 0, 0, 1, 1], smoothing=0)
+    assert_allclose(model.stationary_ * 9, [[3, 3, 2, 1], [6, 3, 0, 0]], atol=1e-9)
+
+
 def test_a_huge_transition_matrix_is_refused(model, monkeypatch):
     monkeypatch.setattr(matrices, "_MAX_MATRIX_CELLS", 100)
     with pytest.raises(MemoryError, match="3 x 17 x 17"):
