@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 import sessionmix as sm
 from sessionmix.datasets import make_markov_sessions
 from sessionmix.report.displays import canvas
-from sessionmix.report.displays.placement import place_labels
+from sessionmix.report.displays.placement import leader_end, place_labels
 from sessionmix.report.palette import CLUSTER_COLOURS, OTHER_PAGES, PAGE_COLOURS
 from sessionmix.report.text import short_pages, text_width
 from tests.report import naive
@@ -104,10 +104,10 @@ def test_no_line_to_a_page_label_passes_through_text(seed):
     centres = place_labels(points, np.full(20, 2), sizes, np.array([0, 0, 300, 300]), 0)
     is_placed = ~np.isnan(centres[:, 0])
     points, centres, half = points[is_placed], centres[is_placed], sizes[0] / 2
-    ends = np.clip(points, centres - half - 2, centres + half + 2)
+    ends = leader_end(points, centres, sizes[0])
     along = points + np.linspace(0, 1, 200)[:, None, None] * (ends - points)
     assert len(centres) > 5
-    assert not (np.abs(along[:, :, None] - centres) < half - 1).all(axis=-1).any()
+    assert not (np.abs(along[:, :, None] - centres) < half).all(axis=-1).any()
 
 
 def test_the_map_of_a_pipeline_has_its_names_inertia_and_equal_scale(planted):

@@ -60,7 +60,7 @@ class LabelPlacer(Artist):
             label.set_visible(not np.isnan(centres[index, 0]))
             if label.get_visible():
                 label.set_position(centres[index] - point)
-                end = _nearest_in_box(point, centres[index], sizes[index] / 2 + 1)
+                end = leader_end(point, centres[index], sizes[index])
                 if np.hypot(*(end - point)) > self._radii[index] + _GAPS[1] - 2:
                     leaders[index] = [point * scale, end * scale]
         self._leaders.set(
@@ -93,7 +93,7 @@ def place_labels(
         if not is_free.any() or (2 * half > frame[2:] - frame[:2]).any():
             continue
         spots = spots[is_free]
-        ends = _nearest_in_box(point, spots, half)
+        ends = leader_end(point, spots, sizes[index])
         crossed = _pierces(point, ends[:, None], taken[len(points) :]).sum(axis=1)
         boxes = np.column_stack([spots, np.broadcast_to(half - 1, spots.shape)])
         covered = _pierces(leaders[:, 0], leaders[:, 1], boxes[:, None]).sum(axis=1)
@@ -120,5 +120,6 @@ def _pierces(starts: np.ndarray, ends: np.ndarray, boxes: np.ndarray) -> np.ndar
     return is_astride & (np.abs(offset) < half + np.abs(arm)).all(axis=-1)
 
 
-def _nearest_in_box(point: np.ndarray, centres: np.ndarray, half: np.ndarray) -> np.ndarray:
-    return np.clip(point, centres - half, centres + half)
+def leader_end(point: np.ndarray, centres: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Return where the line from a point stops, just short of its label."""
+    return np.clip(point, centres - size / 2 - 1, centres + size / 2 + 1)
