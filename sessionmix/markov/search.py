@@ -87,13 +87,15 @@ class Search:
             return best
         patience = self._patience(is_thorough)
         n_failures, clear_gain = 0, max(1.0, 5e-4 * self.corpus.n_steps)
+        max_distance = 0.5 if keeps_apart else math.inf
+        pairs = _pairs_by_likeness(self._common(best), max_distance)
         for _ in range(4 * patience):
-            pairs = _pairs_by_likeness(self._common(best), 0.5 if keeps_apart else math.inf)
             if not len(pairs):
                 break
             moved = self.settle(prior, self._move(prior, best, pairs), rival=best.log_likelihood)
             gain = moved.log_likelihood - best.log_likelihood
-            best = moved if gain > _TIE else best
+            if gain > _TIE:
+                best, pairs = moved, _pairs_by_likeness(self._common(moved), max_distance)
             n_failures = 0 if gain > clear_gain else n_failures + 1
             if n_failures == patience:
                 break

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from sessionmix.sessions.container import Sessions
-from sessionmix.sessions.conversion import relabel
+from sessionmix.sessions.conversion import count_views, relabel
 from sessionmix.sessions.encoding import as_states
 from sessionmix.sessions.factorizing import factorize, sort_labels
 
@@ -76,7 +76,7 @@ def _mask_users(pages: list[str], sessions: Sessions) -> list[str]:
     viewed = np.sort(np.repeat(user_of, sessions.lengths) * np.int64(len(pages)) + sessions.codes)
     keys = user_codes * len(pages) + page_codes
     own_views = np.searchsorted(viewed, keys, side="right") - np.searchsorted(viewed, keys)
-    all_views = np.bincount(sessions.codes, minlength=len(pages))[page_codes]
+    all_views = count_views(sessions)[page_codes]
     is_owner = np.bincount(user_codes, own_views - _OWNER_SHARE * all_views) >= 0
     spans = defaultdict(list)
     for page, user, start, end in matches:

@@ -180,14 +180,13 @@ def _encode_nested(rows: list[Any]) -> Encoded:
     if encoded := _encode_small_integers(rows):
         return encoded
     kinds = set(map(type, rows))
-    if kinds == {np.ndarray} and (encoded := _encode_arrays(rows)):
-        return encoded
-    if not kinds <= {list, tuple}:
+    are_arrays = kinds == {np.ndarray} and _are_flat_arrays(rows)
+    if not (are_arrays or kinds <= {list, tuple}):
         rows = [_as_list(index, row) for index, row in enumerate(rows)]
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
     if not lengths.all():
         raise ValueError(f"Session {lengths.argmin()} is empty. A session has at least one page.")
-    flat: list[Any] = reduce(iconcat, rows, [])
+    flat: Any = np.concatenate(rows) if are_arrays else reduce(iconcat, rows, [])
     try:
         codes, labels = factorize(flat)
     except TypeError:  # a page that cannot be hashed
@@ -218,29 +217,13 @@ def _encode_small_integers(rows: list[Any]) -> Encoded | None:
     ends = heads + 1 + lengths
     if not lengths.all() or ends[-1] != len(tags) or (ends[:-1] != heads[1:]).any():
         return None
-    return _encode_integers(values.compress(is_page), lengths)
-
-
-def _encode_arrays(rows: Sequence[np.ndarray]) -> Encoded | None:
-    """Encode arrays of integers or of objects, as pandas holds a list column, or return None."""
-    if set(map(attrgetter("dtype.kind", "ndim"), rows)) not in ({("i", 1)}, {("O", 1)}):
-        return None
-    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-    if not lengths.all():
-        return None
-    pages = np.concatenate(rows)
-    if pages.dtype != object:
-        return _encode_integers(pages, lengths)
-    try:
-        codes, labels = factorize(pages)
-    except TypeError:  # a page that cannot be hashed
-        return None
-    return with_sorted_states(codes, offsets_of(lengths), labels)
-
-
-def _encode_integers(pages: np.ndarray, lengths: np.ndarray) -> Encoded:
-    codes, states = factorize_in_order(pages)
+    codes, states = factorize_in_order(values.compress(is_page))
     return Encoded(codes, offsets_of(lengths), states.astype(np.int64, copy=False))
+
+
+def _are_flat_arrays(rows: Sequence[np.ndarray]) -> bool:
+    """Whether all hold integers or all hold objects, as the rows of a pandas list column do."""
+    return set(map(attrgetter("dtype.kind", "ndim"), rows)) in ({("i", 1)}, {("O", 1)})
 
 
 def _as_list(index: int, session: Any) -> Sequence[Any]:
